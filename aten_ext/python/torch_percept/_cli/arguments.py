@@ -1,0 +1,67 @@
+"""The command's grammar. Each subcommand sets `run` to the function that carries it out."""
+
+import argparse
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NoReturn
+
+import torch_percept as tp
+
+from . import stereo
+from .errors import UsageError
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise UsageError(f"{message} (see '{self.prog} --help')")
+
+
+def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
+    parser = _Parser(prog="torch-percept", description="Perception operators for PyTorch.")
+    parser.add_argument("--version", action="version", version=f"%(prog)s {tp.__version__}")
+    parser.set_defaults(run=lambda _: parser.print_help())
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND")
+    _define_info(commands.add_parser("info", help="show versions, CPU tiers and CUDA support"))
+    _define_stereo(commands.add_parser("stereo", help="compute the disparity map of a stereo pair"))
+    return parser.parse_args(argv)
+
+
+def _define_info(parser: argparse.ArgumentParser) -> None:
+    parser.description = "Show what this build holds and what this machine can run."
+    parser.set_defaults(run=lambda _: print(tp.info()))
+
+
+def _define_stereo(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "%(prog)s [LEFT RIGHT] [-o FILE] [--device D] [--max-disparity N]"
+    parser.description = (
+        "Compute the left image's disparities from a rectified stereo pair. With no images, "
+        "run on a bundled pair and report the error and the time on each backend."
+    )
+    # With nargs="?", argparse would refuse an option between the two images.
+    for side in ("left", "right"):
+        image = parser.add_argument(side, metavar=side.upper(), type=Path, help=f"{side} image")
+        image.required = False
+    parser.add_argument(
+        "-o",
+        "--output",
+        metavar="FILE",
+        type=Path,
+        default="disparity.png",
+        help=".png for a coloured map, .npy or .pfm for float32 pixels (default: %(default)s)",
+    )
+    parser.add_argument(
+        "--device", metavar="D", help="cpu, cuda or cuda:N (default: cuda if available, else cpu)"
+    )
+    parser.add_argument(
+        "--max-disparity",
+        metavar="N",
+        type=_positive_integer,
+        help="largest shift searched, in pixels (default: about an eighth of the width)",
+    )
+    parser.set_defaults(run=stereo.run)
+
+
+def _positive_integer(text: str) -> int:
+    if not text.isdecimal() or int(text) == 0:
+        raise argparse.ArgumentTypeError(f"expected a positive integer, got '{text}'")
+    return int(text)

@@ -1,0 +1,89 @@
+"""Output files: their formats, and that they are written whole or not at all."""
+
+import errno
+import io
+import os
+import stat
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from torch_percept._cli.disparity_formats import WRITERS
+from torch_percept._cli.errors import CommandError
+from torch_percept._cli.output import atomic_write
+
+DISPARITIES = np.float32([[0, 1.5, 3], [10.25, 20, 40]])
+
+
+def encoded(extension, disparities):
+    file = io.BytesIO()
+    WRITERS[extension](file, disparities)
+    file.seek(0)
+    return file
+
+
+def write(path, data, then=None):
+    with atomic_write(path) as file:
+        file.write(data)
+        if then is not None:
+            raise then
+
+
+@pytest.mark.parametrize("disparities", [DISPARITIES, DISPARITIES.T, DISPARITIES[:, ::2]])
+def test_npy(disparities):
+    np.testing.assert_array_equal(np.load(encoded(".npy", disparities)), disparities, strict=True)
+
+
+def test_pfm_is_little_endian_and_bottom_up():
+    samples = np.array([10.25, 20, 40, 0, 1.5, 3], "<f4").tobytes()
+    assert encoded(".pfm", DISPARITIES).read() == b"Pf\n3 2\n-1.0\n" + samples
+
+
+def test_png_is_brighter_where_nearer():
+    image = Image.open(encoded(".png", DISPARITIES))
+    assert (image.format, image.mode, image.size) == ("PNG", "RGB", (3, 2))
+    assert (np.diff(np.array(image.convert("L"), int).ravel()) > 0).all()
+
+
+@pytest.mark.parametrize("existing", [{}, {"out": b"old"}])
+@pytest.mark.parametrize(
+    ("failure", "raised"),
+    [(KeyboardInterrupt(), KeyboardInterrupt), (OSError(errno.ENOSPC, "Disk full"), CommandError)],
+)
+def test_failure_leaves_the_folder_as_it_was(tmp_path, existing, failure, raised):
+    for name, data in existing.items():
+        (tmp_path / name).write_bytes(data)
+    with pytest.raises(raised):
+        write(tmp_path / "out", b"half", then=failure)
+    assert {path.name: path.read_bytes() for path in tmp_path.iterdir()} == existing
+
+
+def test_new_file_follows_the_umask(tmp_path):
+    previous = os.umask(0o027)
+    try:
+        write(tmp_path / "out", b"new")
+    finally:
+        os.umask(previous)
+    assert stat.S_IMODE((tmp_path / "out").stat().st_mode) == 0o640
+
+
+def test_existing_file_keeps_its_mode(tmp_path):
+    path = tmp_path / "out"
+    path.write_bytes(b"old")
+    path.chmod(0o604)
+    write(path, b"new")
+    assert (path.read_bytes(), stat.S_IMODE(path.stat().st_mode)) == (b"new", 0o604)
+
+
+def test_symbolic_link_is_followed(tmp_path):
+    (tmp_path / "link").symlink_to("target")
+    write(tmp_path / "link", b"new")
+    assert (tmp_path / "link").is_symlink()
+    assert (tmp_path / "target").read_bytes() == b"new"
+
+
+def test_longest_file_name(tmp_path):
+    path = tmp_path / ("x" * os.pathconf(tmp_path, "PC_NAME_MAX"))
+    write(path, b"new")
+    assert path.read_bytes() == b"new"
