@@ -1,0 +1,40 @@
+# The libraries that users link: percept::percept and percept::cuda are shared, percept::static and
+# percept::cuda_static their static twins. Each pair is made of the same objects.
+
+add_library(percept SHARED)
+add_library(percept_static STATIC)
+add_library(percept::percept ALIAS percept)
+add_library(percept::static ALIAS percept_static)
+foreach(library percept percept_static)
+  target_link_libraries(${library}
+    PUBLIC percept::torch
+    PRIVATE "$<BUILD_INTERFACE:percept_aten;percept_stubs;percept_dispatch>")
+  target_include_directories(${library} PUBLIC
+    $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/aten_ext/include>)
+  percept_embed_cpu_kernels(${library} percept_cpu_kernels)
+endforeach()
+target_link_options(percept_static INTERFACE LINKER:--undefined=percept_anchor)
+# Stubs and PyTorch's dispatcher keep pointers into these libraries, so they are never unloaded.
+target_link_options(percept PRIVATE LINKER:-z,nodelete LINKER:--no-undefined)
+
+if(PERCEPT_HAS_CUDA)
+  add_library(percept_cuda SHARED)
+  add_library(percept_cuda_static STATIC)
+  add_library(percept::cuda ALIAS percept_cuda)
+  add_library(percept::cuda_static ALIAS percept_cuda_static)
+  target_link_libraries(percept_cuda PUBLIC percept)
+  target_link_libraries(percept_cuda_static PUBLIC percept_static)
+  foreach(library percept_cuda percept_cuda_static)
+    target_link_libraries(${library} PRIVATE
+      $<BUILD_INTERFACE:percept_cuda_kernels> CUDA::cudart_static)
+    set_target_properties(${library} PROPERTIES LINKER_LANGUAGE CXX)
+  endforeach()
+  target_link_options(percept_cuda_static INTERFACE LINKER:--undefined=percept_cuda_anchor)
+  # Our copy of the CUDA runtime stays ours.
+  target_link_options(percept_cuda PRIVATE
+    LINKER:-z,nodelete LINKER:--no-undefined LINKER:--exclude-libs,ALL LINKER:--as-needed)
+  # Nothing calls into the shared library, so --as-needed would drop it from a program.
+  target_link_options(percept_cuda INTERFACE
+    "LINKER:--push-state,--no-as-needed,$<TARGET_FILE:percept_cuda>,--pop-state")
+  set_target_properties(percept_cuda PROPERTIES INSTALL_RPATH $ORIGIN)
+endif()

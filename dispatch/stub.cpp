@@ -1,0 +1,29 @@
+#include "stub.h"
+
+#include <stdexcept>
+#include <string>
+
+namespace percept::dispatch {
+namespace {
+
+constinit std::atomic<const StubBase*> newest_stub{nullptr};
+
+}  // namespace
+
+const StubBase* StubBase::first() { return newest_stub.load(); }
+
+bool StubBase::enlist() noexcept {
+  next_ = newest_stub.load();
+  while (!newest_stub.compare_exchange_weak(next_, this)) {
+  }
+  return true;
+}
+
+void StubBase::throw_no_cuda_kernel() const {
+  throw std::runtime_error(
+      std::string(name_) +
+      " has no CUDA kernel. In Python, torch_percept.info() says why; in C++, link percept::cuda "
+      "or percept::cuda_static");
+}
+
+}  // namespace percept::dispatch
