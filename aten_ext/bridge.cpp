@@ -1,0 +1,72 @@
+#include "aten_ext/bridge.h"
+
+#include <ATen/Parallel.h>
+#include <c10/core/impl/VirtualGuardImpl.h>
+#include <torch/csrc/stable/c/shim.h>
+
+#include <atomic>
+#include <exception>
+
+#include "aten_ext/capability_warning.h"
+
+namespace percept::aten {
+
+dispatch::DType dtype_of(const at::Tensor& tensor) {
+  switch (tensor.scalar_type()) {
+    case at::kHalf:
+      return dispatch::DType::kFloat16;
+    case at::kBFloat16:
+      return dispatch::DType::kBFloat16;
+    case at::kFloat:
+      return dispatch::DType::kFloat32;
+    case at::kDouble:
+      return dispatch::DType::kFloat64;
+    default:
+      TORCH_INTERNAL_ASSERT(false, "no kernel takes ", tensor.scalar_type());
+  }
+}
+
+TorchContext::TorchContext(c10::Device tensor_device) : guard_(tensor_device) {
+  if (tensor_device.is_cpu()) {
+    warn_about_capability_once();
+    return;
+  }
+  TORCH_CHECK(tensor_device.is_cuda(), "torch-percept has no kernels for ", tensor_device);
+  device = dispatch::DeviceType::kCuda;
+  device_index = static_cast<unsigned char>(tensor_device.index());
+  // Through the guard's interface, so that nothing links to c10_cuda.
+  stream = c10::impl::VirtualGuardImpl(c10::kCUDA).getStream(tensor_device).native_handle();
+}
+
+int TorchContext::thread_count() const { return at::get_num_threads(); }
+
+// CUDA memory is ordered on the current stream, so it may be released while kernels are queued.
+void* TorchContext::allocate(std::size_t bytes) {
+  return scratch_.emplace_back(c10::GetAllocator(guard_.current_device().type())->allocate(bytes))
+      .get();
+}
+
+// at::parallel_for is a template that is silently serial without -fopenmp, and that flag risks a
+// second OpenMP runtime. The C function has neither fault, but loses exceptions.
+void TorchContext::run_ranges(std::int64_t count, std::int64_t grain, RangeFunction function,
+                              const void* state) {
+  struct Job {
+    RangeFunction function;
+    const void* state;
+    std::atomic_flag failed{};
+    std::exception_ptr failure{};
+  } job{function, state};
+  const auto run_range = [](std::int64_t begin, std::int64_t end, void* pointer) {
+    Job& job = *static_cast<Job*>(pointer);
+    try {
+      job.function(begin, end, job.state);
+    } catch (...) {
+      if (!job.failed.test_and_set()) job.failure = std::current_exception();
+    }
+  };
+  const AOTITorchError status = torch_parallel_for(0, count, grain, run_range, &job);
+  if (job.failure) std::rethrow_exception(job.failure);
+  TORCH_CHECK(status == AOTI_TORCH_SUCCESS, "PyTorch could not run a parallel loop");
+}
+
+}  // namespace percept::aten

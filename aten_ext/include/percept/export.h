@@ -1,0 +1,3 @@
+#pragma once
+
+#define PERCEPT_API __attribute__((visibility("default")))

@@ -1,0 +1,5 @@
+// The C++ interface of torch-percept. docs/operators.md defines each operator.
+#pragma once
+
+#include <percept/cost_volume.h>  // IWYU pragma: export
+#include <percept/runtime.h>      // IWYU pragma: export

@@ -1,0 +1,70 @@
+"""Loads the native libraries on import, after checking that they suit the installed torch."""
+
+import json
+import warnings
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+
+import torch_percept
+
+_REBUILD = (
+    "pip install --no-build-isolation --no-deps --no-cache-dir --force-reinstall "
+    "<torch-percept's checkout or git URL>"
+)
+
+
+@dataclass(frozen=True)
+class Build:
+    """What CMake recorded beside the libraries."""
+
+    version: str
+    torch: str
+    why_no_cuda: str
+
+
+def _find_libraries() -> Path:
+    # An editable install spreads the package over two folders.
+    for folder in torch_percept.__path__:
+        if (Path(folder) / "lib" / "build.json").is_file():
+            return Path(folder) / "lib"
+    raise ImportError(f"{Path(__file__).parent} has no native libraries. Build them: {_REBUILD}")
+
+
+def _check_torch(build: Build) -> None:
+    # PyTorch's C++ ABI changes with each minor version; loading would fail on some symbol.
+    if torch.__version__.split(".")[:2] != build.torch.split(".")[:2]:
+        raise ImportError(
+            f"torch-percept was built with torch {build.torch}, but torch {torch.__version__} is "
+            f"installed. Rebuild it: {_REBUILD}"
+        )
+
+
+def _load(library: Path) -> str | None:
+    """Returns why the library could not be loaded, if so."""
+    try:
+        torch.ops.load_library(str(library))
+    except OSError as error:
+        return f"{library.name} could not be loaded: {error.__cause__ or error}"
+    return None
+
+
+_libraries = _find_libraries()
+BUILD = Build(**json.loads((_libraries / "build.json").read_text(encoding="utf-8")))
+_check_torch(BUILD)
+
+if _failure := _load(_libraries / "libpercept.so"):
+    raise ImportError(f"{_failure}. Rebuild torch-percept: {_REBUILD}")
+
+# The CPU operators work whatever becomes of the CUDA library.
+CUDA_LOAD_FAILURE = (
+    f"torch-percept was built without CUDA: {BUILD.why_no_cuda}"
+    if BUILD.why_no_cuda
+    else _load(_libraries / "libpercept_cuda.so")
+)
+
+if _warning := torch.ops.percept._take_capability_warning():
+    warnings.warn(_warning, RuntimeWarning, stacklevel=2)
+
+ops = torch.ops.percept

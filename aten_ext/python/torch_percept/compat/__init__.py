@@ -1,0 +1,1 @@
+"""Drop-in replacements for other libraries: only the import changes."""

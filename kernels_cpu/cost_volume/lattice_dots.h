@@ -1,0 +1,56 @@
+// The dot products of a strip's pixels with their lattice points: the lookup's inner loop.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+
+#include "kernels_cpu/cost_volume/strip.h"
+#include "kernels_cpu/storage.h"
+
+namespace percept::cpu {
+
+// dots[point][pixel] for a block of Pixels x Points, vectorised across channels. With four pixels
+// and 16 registers, seven loads feed twelve multiply-adds.
+template <int Pixels, int Points, class Real>
+PERCEPT_INLINE void dot_block(const Real* const* pixels, const Real* image,
+                              const std::int64_t* offsets, std::int64_t channels, Real* dots) {
+  Vec<Real> sums[Points * Pixels];
+  const Real* points[Points];
+  unroll<Points * Pixels>([&](auto i) { sums[i] = Vec<Real>(0); });
+  unroll<Points>([&](auto n) { points[n] = image + offsets[n]; });
+  for (std::int64_t c = 0; c < channels; c += kLanes<Real>) {
+    Vec<Real> point[Points];
+    unroll<Points>([&](auto n) { point[n] = load(points[n] + c); });
+    unroll<Pixels>([&](auto p) {
+      const Vec<Real> pixel = load(pixels[p] + c);
+      unroll<Points>(
+          [&](auto n) { sums[n * Pixels + p] = mul_add(pixel, point[n], sums[n * Pixels + p]); });
+    });
+  }
+  unroll<Points * Pixels / 4>([&](auto i) {
+    store_sums(dots + 4 * i, sums[4 * i], sums[4 * i + 1], sums[4 * i + 2], sums[4 * i + 3]);
+  });
+}
+
+// Fills dots[point * kSlotPitch + slot]; points outside the map give 0.
+template <class Real>
+void lattice_dots(const Strip<Real>& strip, const Patch& patch, const Real* packed_strip,
+                  std::int64_t channels, const PixelMap<Real>& map, Real* dots) {
+  std::fill_n(dots, patch.points() * kSlotPitch, Real(0));
+  const Real* image = map.row(strip.batch, 0);
+  strip.for_each_bundle(patch, map, {0, map.height}, [&]<int Pixels>(const Bundle<Pixels>& bundle) {
+    // Eight sums hide the latency of a multiply-add; more need registers for the points too.
+    constexpr int kPoints = Pixels == 1 ? 8 : kRegisters == 32 ? 6 : 3;
+    static_assert(kPoints <= kBundleSlack);
+    const Real* pixels[Pixels];
+    for (int p = 0; p < Pixels; ++p) pixels[p] = packed_strip + bundle.members[p].slot * channels;
+
+    Real found[(kMaxBundlePoints + kBundleSlack) * Pixels];
+    for (int n = 0; n < bundle.count; n += kPoints) {
+      dot_block<Pixels, kPoints>(pixels, image, bundle.points + n, channels, found + n * Pixels);
+    }
+    bundle.for_each_link([&](int in_strip, int in_bundle) { dots[in_strip] = found[in_bundle]; });
+  });
+}
+
+}  // namespace percept::cpu

@@ -1,0 +1,18 @@
+add_library(percept_cuda_kernels OBJECT
+  runtime.cu
+  cost_volume/lookup.cu
+  cost_volume/pixels.cu
+  cost_volume/tile.cu)
+target_link_libraries(percept_cuda_kernels PRIVATE percept_headers)
+target_compile_options(percept_cuda_kernels PRIVATE
+  $<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr --threads=0>)
+percept_keep_registrars(percept_cuda_kernels percept_cuda_anchor)
+
+# For reports, and for the error on a GPU that the build has no code for.
+percept_spell_cuda_architectures(spelled ${PERCEPT_CUDA_ARCHITECTURES})
+message(STATUS "Building CUDA kernels for ${spelled}")
+file(CONFIGURE OUTPUT ${CMAKE_CURRENT_BINARY_DIR}/percept_cuda_build.h @ONLY CONTENT [[
+#define PERCEPT_CUDA_TOOLKIT "@CMAKE_CUDA_COMPILER_VERSION@"
+#define PERCEPT_CUDA_ARCHITECTURES "@spelled@"
+]])
+target_include_directories(percept_cuda_kernels PRIVATE ${CMAKE_CURRENT_BINARY_DIR})

@@ -1,0 +1,75 @@
+// The window lookup on CUDA.
+//
+// f1 and the levels are packed pixel by pixel unless they already are. Each block then leaves the
+// dot products of its tile (tile.cuh) at integer points in shared memory (span_dots.cuh), and
+// blends them into taps there. All levels take one launch.
+#include "dispatch/stubs/cost_volume/lookup.h"
+
+#include "kernels_cuda/cost_volume/span_dots.cuh"
+#include "kernels_cuda/cost_volume/tile.cuh"
+#include "kernels_cuda/runtime.cuh"
+#include "kernels_cuda/storage.cuh"
+
+namespace percept::cuda {
+namespace {
+
+using dispatch::lookup_stub;
+
+struct LookupParams {
+  LookupPlan plan;
+  dispatch::View<6> out;
+  double scale;
+};
+
+template <class T>
+__global__ void __launch_bounds__(kDotThreads, kDotBlocksPerMultiprocessor)
+    lookup_kernel(const __grid_constant__ LookupParams p) {
+  using Real = RealOf<T>;
+  const LookupPlan& plan = p.plan;
+  const Tile tile(plan, blockIdx.x);
+  SpanDots<Real> spans(plan);
+  spans.template compute<T>(plan, tile);
+
+  const int pixel = threadIdx.x % kTilePixels;
+  if (!plan.f1.contains(tile.row(pixel), tile.column(pixel))) return;
+  const Real fy = spans.placements.fy[pixel], fx = spans.placements.fx[pixel];
+  const Real upper = Real(p.scale) * (1 - fy), lower = Real(p.scale) * fy;
+  const dispatch::WindowAxis y = plan.window.y, x = plan.window.x;
+  const auto along_x = [&](const Real* left) {
+    return x.blends ? left[0] * (1 - fx) + left[1] * fx : left[0] * (1 - fx);
+  };
+
+  // A thread walks down a column of taps.
+  for (int j = threadIdx.x / kTilePixels; j < tile.taps_x; j += kDotThreads / kTilePixels) {
+    const Real* dot = spans.dots + pixel * plan.span_pitch + j * x.dilation;
+    T* out = p.out.at<T>(tile.batch, tile.level, tile.first_tap_y, tile.first_tap_x + j,
+                         tile.row(pixel), tile.column(pixel));
+    if (y.blends && y.dilation == 1) {  // each row of points serves two taps
+      Real above = along_x(dot);
+      for (int i = 0; i < tile.taps_y; ++i, out += p.out.stride[2]) {
+        const Real below = along_x(dot += tile.span_x);
+        *out = T(upper * above + lower * below);
+        above = below;
+      }
+      continue;
+    }
+    for (int i = 0; i < tile.taps_y; ++i, out += p.out.stride[2], dot += y.dilation * tile.span_x) {
+      *out = T(upper * along_x(dot) + (y.blends ? lower * along_x(dot + tile.span_x) : 0));
+    }
+  }
+}
+
+void lookup(const dispatch::LookupArgs& args, dispatch::Context& context) {
+  const LookupPlan plan(args, context);
+  with_stored(args.f1.dtype, [&]<class T>(T) {
+    const Grid grid{plan.tiles() * plan.blocks_per_tile(), kDotThreads,
+                    SpanDots<RealOf<T>>::shared_bytes(plan)};
+    launch(context, lookup_kernel<T>, grid, {plan, args.out, args.scale});
+  });
+}
+
+}  // namespace
+
+PERCEPT_REGISTER_CUDA(lookup_stub, lookup);
+
+}  // namespace percept::cuda

@@ -1,0 +1,37 @@
+// Feature maps as the lookup wants them: each pixel's channels side by side, padded with zeros to
+// whole 16-byte vectors.
+#pragma once
+
+#include <cstdint>
+
+#include "dispatch/arithmetic.h"
+#include "dispatch/context.h"
+#include "dispatch/view.h"
+#include "kernels_cuda/storage.cuh"
+
+namespace percept::cuda {
+
+inline int vectors_per_pixel(const dispatch::View<4>& map) {
+  return static_cast<int>(dispatch::ceil_div(map.size[1] * element_size(map.dtype), kVectorBytes));
+}
+
+// Strides count bytes.
+struct PixelMap {
+  const char* data;
+  std::int64_t batch_stride, row_stride, pixel_stride;
+  int height, width;
+
+  // Uses `map` in place where it already has this form, as the levels of a pyramid do.
+  static PixelMap from(const dispatch::View<4>& map, dispatch::Context& context);
+
+  __device__ __forceinline__ const char* at(int batch, int y, int x) const {
+    return data + batch * batch_stride + y * row_stride + x * pixel_stride;
+  }
+
+  __device__ __forceinline__ bool contains(int y, int x) const {
+    return static_cast<unsigned>(y) < static_cast<unsigned>(height) &&
+           static_cast<unsigned>(x) < static_cast<unsigned>(width);
+  }
+};
+
+}  // namespace percept::cuda

@@ -1,0 +1,57 @@
+// Chooses the tiles and patches of a lookup.
+#include "kernels_cuda/cost_volume/tile.cuh"
+
+namespace percept::cuda {
+namespace {
+
+using dispatch::ceil_div;
+
+// Tensor cores truncate as they accumulate. Beyond this depth that could exceed float32's
+// tolerance where all products have one sign.
+constexpr std::int64_t kMostFloat32Channels = 1024;
+
+}  // namespace
+
+LookupPlan::LookupPlan(const dispatch::LookupInputs& in, dispatch::Context& context)
+    : f1(PixelMap::from(in.f1, context)),
+      levels{},
+      level_count(in.level_count),
+      vectors(vectors_per_pixel(in.f1)),
+      position(in.position),
+      window(in.window),
+      patch_taps_y(window.y.taps),
+      patch_taps_x(window.x.taps) {
+  for (int l = 0; l < level_count; ++l) levels[l] = PixelMap::from(in.levels[l], context);
+
+  // Cut the longer side into one more part until the span fits.
+  const auto span_y = [&] { return std::int64_t{window.y.span(patch_taps_y)}; };
+  const auto span_x = [&] { return std::int64_t{window.x.span(patch_taps_x)}; };
+  for (int parts_y = 1, parts_x = 1; span_y() * span_x() > kMaxSpanPoints;) {
+    if (span_y() > span_x()) {
+      patch_taps_y = ceil_div(window.y.taps, ++parts_y);
+    } else {
+      patch_taps_x = ceil_div(window.x.taps, ++parts_x);
+    }
+  }
+  patches_y = ceil_div(window.y.taps, patch_taps_y);
+  patches_x = ceil_div(window.x.taps, patch_taps_x);
+  span_pitch = static_cast<int>(span_y() * span_x()) | 1;
+
+  // Of 8 x 8 to 1 x 64, the tile with the smallest region under a constant offset.
+  const auto region = [&](int width_log2) {
+    return ((kTilePixels >> width_log2) - 1 + span_y()) * ((1 << width_log2) - 1 + span_x());
+  };
+  tile_width_log2 = 3;
+  while (tile_width_log2 < kTilePixelsLog2 &&
+         region(tile_width_log2 + 1) < region(tile_width_log2)) {
+    ++tile_width_log2;
+  }
+  tiles_y = ceil_div(f1.height, kTilePixels >> tile_width_log2);
+  tiles_x = ceil_div(f1.width, 1 << tile_width_log2);
+
+  const dispatch::DType dtype = in.f1.dtype;
+  tensor_cores = device_traits(context).ampere && dtype != dispatch::DType::kFloat64 &&
+                 (dtype != dispatch::DType::kFloat32 || in.f1.size[1] <= kMostFloat32Channels);
+}
+
+}  // namespace percept::cuda

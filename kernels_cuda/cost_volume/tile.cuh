@@ -1,0 +1,148 @@
+// The geometry of the CUDA lookup.
+//
+// A block takes a tile of 64 pixels of f1, one level, and one patch: a piece of the window small
+// enough for shared memory. The patch's span is the rectangle of integer points that its taps are
+// blended from, and the tile's region is the bounding box of all 64 spans within the level.
+#pragma once
+
+#include <climits>
+#include <cstdint>
+
+#include "dispatch/arithmetic.h"
+#include "dispatch/stubs/cost_volume/lookup.h"
+#include "kernels_cuda/cost_volume/pixels.cuh"
+#include "kernels_cuda/runtime.cuh"
+
+namespace percept::cuda {
+
+inline constexpr int kTilePixelsLog2 = 6;
+inline constexpr int kTilePixels = 1 << kTilePixelsLog2;
+
+// Radius 4 is one patch, and float64 stays within the 64 KB of compute capability 7.5.
+inline constexpr int kMaxSpanPoints = 121;
+
+// Tensor cores multiply the tile by its whole region, and a pixel-by-pixel path reads 64 spans.
+// They break even at about this many spans of region.
+inline constexpr int kMostSpansShared = 24;
+
+// What the host decides for a call.
+struct LookupPlan {
+  PixelMap f1, levels[dispatch::kMaxLevels];
+  Extent level_count;
+  int vectors;  // per pixel
+  dispatch::View<4> position;
+  dispatch::Window window;
+  int tile_width_log2, patch_taps_y, patch_taps_x;
+  Extent tiles_y, tiles_x, patches_y, patches_x;
+  int span_pitch;  // odd, so that the same point of 32 pixels' spans lies in 32 banks
+  bool tensor_cores;
+
+  LookupPlan(const dispatch::LookupInputs& in, dispatch::Context& context);
+
+  std::int64_t tiles() const { return position.size[0] * tiles_y * tiles_x; }
+  __host__ __device__ int blocks_per_tile() const { return level_count * patches_y * patches_x; }
+};
+
+// In shared memory: where each pixel's span starts, and its fractions.
+template <class Real>
+struct alignas(128) Placements {
+  int2 origin[kTilePixels];  // .y and .x; far away for a pixel outside f1
+  Real fy[kTilePixels], fx[kTilePixels];
+  int4 bounds[kTilePixels / kWarp];  // each warp's share of the region
+};
+
+struct Region {
+  int y, x, height, width;
+  unsigned reciprocal;  // of the width
+
+  __device__ __forceinline__ int points() const { return height * width; }
+
+  // The n-th point, row by row. Past the last, one that lies in no span.
+  __device__ __forceinline__ int2 point(int n) const {
+    const int row = static_cast<int>(__umulhi(2 * n, reciprocal));
+    return make_int2(x + n - row * width, row < height ? y + row : INT_MIN);
+  }
+};
+
+struct Tile {
+  int batch, level, y, x, width_log2;
+  int first_tap_y, first_tap_x, taps_y, taps_x;
+  int span_y, span_x;
+
+  // The blocks of a tile are neighbours in the grid, so they find its pixels in the L2 cache.
+  __device__ __forceinline__ Tile(const LookupPlan& plan, unsigned block) {
+    first_tap_x = plan.patches_x.peel(block) * plan.patch_taps_x;
+    first_tap_y = plan.patches_y.peel(block) * plan.patch_taps_y;
+    level = plan.level_count.peel(block);
+    width_log2 = plan.tile_width_log2;
+    x = plan.tiles_x.peel(block) << width_log2;
+    y = plan.tiles_y.peel(block) << (kTilePixelsLog2 - width_log2);
+    batch = static_cast<int>(block);
+    taps_y = min(plan.patch_taps_y, plan.window.y.taps - first_tap_y);
+    taps_x = min(plan.patch_taps_x, plan.window.x.taps - first_tap_x);
+    span_y = plan.window.y.span(taps_y);
+    span_x = plan.window.x.span(taps_x);
+  }
+
+  __device__ __forceinline__ int row(int pixel) const { return y + (pixel >> width_log2); }
+  __device__ __forceinline__ int column(int pixel) const {
+    return x + (pixel & ((1 << width_log2) - 1));
+  }
+  __device__ __forceinline__ int span_points() const { return span_y * span_x; }
+
+  __device__ __forceinline__ bool spans(int2 origin, int2 point) const {
+    return static_cast<unsigned>(point.y) - origin.y < static_cast<unsigned>(span_y) &&
+           static_cast<unsigned>(point.x) - origin.x < static_cast<unsigned>(span_x);
+  }
+
+  // A point's index in a span is its rank less the origin's. Both wrap around.
+  __device__ __forceinline__ unsigned rank(int2 point) const {
+    return static_cast<unsigned>(point.y) * span_x + point.x;
+  }
+
+  // Fills `placements` and returns the region. Includes a barrier.
+  template <class Real>
+  __device__ __forceinline__ Region place(const LookupPlan& plan,
+                                          Placements<Real>& placements) const {
+    const int pixel = threadIdx.x;
+    if (pixel < kTilePixels) {
+      dispatch::Placement<Real> p{dispatch::kFarAway, dispatch::kFarAway, 0, 0};
+      if (plan.f1.contains(row(pixel), column(pixel))) {
+        p = plan.window.place<Real>(plan.position, level, batch, row(pixel), column(pixel));
+        p.y += first_tap_y * plan.window.y.dilation;
+        p.x += first_tap_x * plan.window.x.dilation;
+      }
+      placements.origin[pixel] = make_int2(p.x, p.y);
+      placements.fy[pixel] = p.fy;
+      placements.fx[pixel] = p.fx;
+
+      const PixelMap& map = plan.levels[level];
+      int4 box = make_int4(max(p.x, 0), max(p.y, 0), min(p.x + span_x, map.width),
+                           min(p.y + span_y, map.height));
+      if (box.z <= box.x || box.w <= box.y) box = make_int4(INT_MAX, INT_MAX, 0, 0);
+#pragma unroll
+      for (int other = 1; other < kWarp; other *= 2) {
+        const auto swap = [&](int value) { return __shfl_xor_sync(kAllLanes, value, other); };
+        box = join(box, make_int4(swap(box.x), swap(box.y), swap(box.z), swap(box.w)));
+      }
+      if (pixel % kWarp == 0) placements.bounds[pixel / kWarp] = box;
+    }
+    __syncthreads();
+    const int4 box = join(placements.bounds[0], placements.bounds[1]);
+    if (box.z == 0) return {};
+    const int width = box.z - box.x;
+    return {box.y, box.x, box.w - box.y, width, (1U << 31) / width + 1};
+  }
+
+  __device__ __forceinline__ bool shares(const Region& region) const {
+    return std::int64_t{region.height} * region.width <= kMostSpansShared * span_points();
+  }
+
+ private:
+  // Boxes are (left, top, right, bottom).
+  __device__ __forceinline__ static int4 join(int4 a, int4 b) {
+    return make_int4(min(a.x, b.x), min(a.y, b.y), max(a.z, b.z), max(a.w, b.w));
+  }
+};
+
+}  // namespace percept::cuda

@@ -1,0 +1,86 @@
+// All inline PTX. What needs compute capability 8.0 may only be reached under kAmpere.
+#pragma once
+
+#include <cuda_bf16.h>
+#include <cuda_fp16.h>
+
+#include <cstdint>
+
+namespace percept::cuda {
+
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
+inline constexpr bool kAmpere = true;
+#else
+inline constexpr bool kAmpere = false;
+#endif
+
+// The block's dynamic shared memory. Kernels declare no other.
+__device__ __forceinline__ char* shared_memory() {
+  extern __shared__ __align__(128) char memory[];
+  return memory;
+}
+
+__device__ __forceinline__ std::uint32_t shared_address(const void* pointer) {
+  return static_cast<std::uint32_t>(__cvta_generic_to_shared(pointer));
+}
+
+// if (condition) array[index] = value, as one predicated store. The compiler would branch.
+__device__ __forceinline__ void store_shared_if(bool condition, float* array, unsigned index,
+                                                float value) {
+  asm volatile("{ .reg .pred p; setp.ne.u32 p, %0, 0; @p st.shared.f32 [%1], %2; }" ::"r"(
+                   static_cast<unsigned>(condition)),
+               "r"(shared_address(array) + 4 * index), "f"(value)
+               : "memory");
+}
+
+// Starts copying 16 bytes, or writing 16 zeros if not `valid`.
+__device__ __forceinline__ void copy_async(void* shared, const void* global, bool valid) {
+  asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(shared_address(shared)),
+               "l"(global), "r"(valid ? 16 : 0)
+               : "memory");
+}
+
+__device__ __forceinline__ void commit_copies() {
+  asm volatile("cp.async.commit_group;" ::: "memory");
+}
+
+// Waits until at most Pending of this thread's committed groups are unfinished.
+template <int Pending>
+__device__ __forceinline__ void await_copies() {
+  asm volatile("cp.async.wait_group %0;" ::"n"(Pending) : "memory");
+}
+
+// Four matrices of 8 rows by 16 bytes. Lane l names row l % 8 of matrix l / 8, and receives word
+// l % 4 of row l / 4 of each.
+__device__ __forceinline__ void load_matrices(std::uint32_t (&words)[4], const void* row) {
+  asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
+               : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3])
+               : "r"(shared_address(row))
+               : "memory");
+}
+
+// The same, with each 8 x 8 matrix of 16-bit elements transposed.
+__device__ __forceinline__ void load_matrices_transposed(std::uint32_t (&words)[4],
+                                                         const void* row) {
+  asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
+               : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3])
+               : "r"(shared_address(row))
+               : "memory");
+}
+
+// sum[16 x 8] += a[16 x 32 bytes] * b[32 bytes x 8]. The last argument names the element type;
+// float means TF32.
+#define PERCEPT_DEFINE_MMA(Element, shape, types)                                    \
+  __device__ __forceinline__ void mma(float(&sum)[4], const std::uint32_t(&a)[4],    \
+                                      std::uint32_t b0, std::uint32_t b1, Element) { \
+    asm("mma.sync.aligned." shape ".row.col.f32." types                              \
+        ".f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"       \
+        : "+f"(sum[0]), "+f"(sum[1]), "+f"(sum[2]), "+f"(sum[3])                     \
+        : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1));             \
+  }
+PERCEPT_DEFINE_MMA(__half, "m16n8k16", "f16.f16")
+PERCEPT_DEFINE_MMA(__nv_bfloat16, "m16n8k16", "bf16.bf16")
+PERCEPT_DEFINE_MMA(float, "m16n8k8", "tf32.tf32")
+#undef PERCEPT_DEFINE_MMA
+
+}  // namespace percept::cuda

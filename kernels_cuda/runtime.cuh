@@ -1,0 +1,76 @@
+// Launching kernels. The runtime is linked statically, and nothing calls it at load.
+#pragma once
+
+#include <cuda_runtime.h>
+
+#include <cstddef>
+#include <cstdint>
+
+#include "dispatch/context.h"
+
+namespace percept::cuda {
+
+inline constexpr int kWarp = 32;
+inline constexpr unsigned kAllLanes = 0xffffffff;
+
+// Throws std::runtime_error unless `status` is cudaSuccess.
+void check(cudaError_t status, const dispatch::Context& context);
+
+struct DeviceTraits {
+  bool ampere;  // what kAmpere is in the code that this device runs
+  int multiprocessors;
+  int shared_bytes;  // the most that a block can have
+};
+
+// Also makes the context's device the current one.
+const DeviceTraits& device_traits(const dispatch::Context& context);
+
+// Grids are one-dimensional: the other dimensions end at 65,535.
+struct Grid {
+  std::int64_t blocks;
+  int threads;
+  int shared_bytes = 0;
+};
+
+void launch_untyped(const dispatch::Context& context, const void* kernel, Grid grid, void* params);
+
+// Every kernel takes one struct.
+template <class Params>
+void launch(const dispatch::Context& context, void (*kernel)(Params), Grid grid, Params params) {
+  launch_untyped(context, reinterpret_cast<const void*>(kernel), grid, &params);
+}
+
+__device__ __forceinline__ std::int64_t global_thread() {
+  return std::int64_t{blockIdx.x} * blockDim.x + threadIdx.x;
+}
+
+// The shuffle tells the compiler that the value is the same across the warp, so that it can live in
+// a uniform register and branches on it need no reconvergence.
+__device__ __forceinline__ int warp_in_block() {
+  return __shfl_sync(kAllLanes, static_cast<int>(threadIdx.x / kWarp), 0);
+}
+
+// One dimension of a flat index below 2^31. Division becomes a multiplication and a shift.
+class Extent {
+ public:
+  Extent() = default;
+  Extent(std::int64_t size) : size_(static_cast<unsigned>(size)) {
+    while ((std::int64_t{1} << shift_) < size) ++shift_;
+    if (size > 0) magic_ = static_cast<unsigned>((((1ULL << shift_) - size_) << 32) / size_ + 1);
+  }
+
+  __host__ __device__ operator int() const { return static_cast<int>(size_); }
+
+  // Takes this dimension, the fastest-varying one, off `flat`.
+  __device__ __forceinline__ int peel(unsigned& flat) const {
+    const unsigned rest = (__umulhi(flat, magic_) + flat) >> shift_;
+    const unsigned index = flat - rest * size_;
+    flat = rest;
+    return static_cast<int>(index);
+  }
+
+ private:
+  unsigned size_ = 0, magic_ = 0, shift_ = 0;
+};
+
+}  // namespace percept::cuda

@@ -1,0 +1,72 @@
+// Tensors hold one of four storage types; kernels compute in float, or double for double.
+#pragma once
+
+#include <cuda_bf16.h>
+#include <cuda_fp16.h>
+
+#include <type_traits>
+
+#include "dispatch/view.h"
+
+namespace percept::cuda {
+
+template <class T>
+using RealOf = std::conditional_t<std::is_same_v<T, double>, double, float>;
+
+// Calls body(T{}) with the storage type of `dtype`.
+template <class Body>
+void with_stored(dispatch::DType dtype, const Body& body) {
+  switch (dtype) {
+    case dispatch::DType::kFloat16:
+      return body(__half{});
+    case dispatch::DType::kBFloat16:
+      return body(__nv_bfloat16{});
+    case dispatch::DType::kFloat32:
+      return body(float{});
+    case dispatch::DType::kFloat64:
+      return body(double{});
+  }
+}
+
+// The widest access that a thread can make.
+inline constexpr int kVectorBytes = 16;
+
+template <class T>
+inline constexpr int kPerVector = kVectorBytes / sizeof(T);
+
+template <class T, int Count = kPerVector<T>>
+struct alignas(sizeof(T) * Count < kVectorBytes ? sizeof(T) * Count : kVectorBytes) Vector {
+  T lanes[Count];
+  __device__ T& operator[](int i) { return lanes[i]; }
+  __device__ const T& operator[](int i) const { return lanes[i]; }
+};
+
+// Goes through a built-in type, which the compiler never splits into narrower accesses.
+template <class T>
+__device__ __forceinline__ Vector<T> load_vector(const void* source) {
+  const uint4 bits = *static_cast<const uint4*>(source);
+  Vector<T> vector;
+  memcpy(&vector, &bits, kVectorBytes);
+  return vector;
+}
+
+template <class T>
+__device__ __forceinline__ void store_vector(void* target, const Vector<T>& vector) {
+  uint4 bits;
+  memcpy(&bits, &vector, kVectorBytes);
+  *static_cast<uint4*>(target) = bits;
+}
+
+// Whether each run of elements along `dim` is whole, aligned vectors.
+template <int Rank>
+bool has_vectors_along(const dispatch::View<Rank>& view, int dim) {
+  const int per_vector = kVectorBytes / element_size(view.dtype);
+  bool aligned = reinterpret_cast<std::uintptr_t>(view.data) % kVectorBytes == 0 &&
+                 view.stride[dim] == 1 && view.size[dim] % per_vector == 0;
+  for (int other = 0; other < Rank; ++other) {
+    aligned &= other == dim || view.size[other] == 1 || view.stride[other] % per_vector == 0;
+  }
+  return aligned;
+}
+
+}  // namespace percept::cuda
