@@ -1,0 +1,43 @@
+// The C++ interface, through the shared libraries.
+#include <ATen/ops/ones.h>
+#include <ATen/ops/zeros.h>
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+#include <percept/percept.h>
+
+namespace {
+
+using testing::HasSubstr;
+using testing::ThrowsMessage;
+
+TEST(Api, SamplesOnEveryCapability) {
+  const at::Tensor features = at::ones({1, 3, 12, 12}), offset = at::zeros({1, 2, 12, 12});
+  const std::string initial = percept::cpu_capability();
+  for (const std::string& name : percept::supported_cpu_capabilities()) {
+    const percept::CpuCapabilityGuard guard(name);
+    EXPECT_EQ(percept::cpu_capability(), name);
+    const at::Tensor volume = percept::sample_cost_volume(features, features, offset);
+    EXPECT_EQ(volume.sizes(), at::IntArrayRef({1, 9, 9, 12, 12}));
+    // Along each axis, the nine shifts keep 12 - |shift| pixels: 88 in all.
+    EXPECT_EQ(volume.sum().item<float>(), 3 * 88 * 88);
+  }
+  EXPECT_EQ(percept::cpu_capability(), initial);
+}
+
+TEST(Api, NamesWhatIsWrong) {
+  const at::Tensor features = at::ones({1, 3, 4, 4});
+  EXPECT_THAT([&] { percept::sample_cost_volume(features, features, features); },
+              ThrowsMessage<c10::Error>(HasSubstr("offset must be [B, 2, H, W]")));
+  EXPECT_THAT([] { percept::CpuCapabilityGuard("avx3"); },
+              ThrowsMessage<c10::ValueError>(HasSubstr("got 'avx3'")));
+}
+
+TEST(Api, DescribesTheBuild) {
+  const percept::Info info = percept::info();
+  EXPECT_EQ(info.kernels.at("lookup_stub").front(), "default");
+  EXPECT_EQ(info.kernels.at("lookup_stub").back() == "cuda", LINKS_CUDA);
+  EXPECT_EQ(!info.cuda_architectures.empty(), LINKS_CUDA);
+  EXPECT_EQ(info.cuda_off_reason.empty(), percept::cuda_available());
+}
+
+}  // namespace

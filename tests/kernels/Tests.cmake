@@ -1,0 +1,79 @@
+# The torch-free tests: one kernel suite, run on every CPU tier, on emulated old CPUs and on CUDA.
+set(skipped 77)
+
+add_library(kernel_suite OBJECT
+  support/array.cpp
+  support/context.cpp
+  kernels/cost_volume/lookup_test.cpp)
+target_link_libraries(kernel_suite PRIVATE percept_headers GTest::gtest)
+
+function(percept_kernel_program name)
+  percept_test_program(${name} ${ARGN} LINK kernel_suite percept_stubs percept_dispatch)
+  percept_embed_cpu_kernels(${name} percept_cpu_kernels)
+  target_compile_definitions(${name} PRIVATE PERCEPT_SKIPPED=${skipped})
+endfunction()
+
+percept_kernel_program(cpu_kernel_tests
+  SOURCES support/cpu_backend.cpp dispatch/capability_test.cpp dispatch/stub_test.cpp)
+
+# Runs the suite, whose every call checks that the kernel of the tier `expected` served it.
+function(percept_add_cpu_test name expected)
+  cmake_parse_arguments(PARSE_ARGV 2 arg "" "FILTER" "ENV;UNDER")
+  if(arg_FILTER)
+    set(filter --gtest_filter=${arg_FILTER})
+  endif()
+  add_test(NAME ${name} COMMAND ${CMAKE_COMMAND} -E env
+    --unset=ATEN_CPU_CAPABILITY --unset=PERCEPT_CPU_CAPABILITY PERCEPT_TEST_EXPECTS=${expected}
+    ${arg_ENV} ${CMAKE_CROSSCOMPILING_EMULATOR} ${arg_UNDER} $<TARGET_FILE:cpu_kernel_tests>
+    --gtest_brief=1 ${filter})
+  set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE ${skipped})
+endfunction()
+
+percept_cpu_tiers(tiers)
+foreach(tier IN LISTS tiers)
+  percept_add_cpu_test(kernels.${tier} ${tier} ENV ATEN_CPU_CAPABILITY=${tier})
+endforeach()
+percept_add_cpu_test(environment.ours_wins default FILTER Capability.*
+  ENV ATEN_CPU_CAPABILITY=nonsense "PERCEPT_CPU_CAPABILITY= Default ")
+
+if(avx IN_LIST tiers)
+  find_program(PERCEPT_QEMU qemu-x86_64)
+  set(old_cpus Nehalem SandyBridge)
+  set(their_tiers default avx)
+  foreach(cpu tier IN ZIP_LISTS old_cpus their_tiers)
+    set(under UNDER ${PERCEPT_QEMU} -cpu ${cpu})
+    percept_add_cpu_test(kernels.${cpu} ${tier} ${under})
+    percept_add_cpu_test(environment.too_high_for_${cpu} ${tier} ${under} FILTER Capability.*
+      ENV PERCEPT_CPU_CAPABILITY=avx2 PERCEPT_TEST_EXPECTS_WARNING=1)
+    percept_add_cpu_test(environment.unknown_on_${cpu} ${tier} ${under} FILTER Capability.*
+      ENV ATEN_CPU_CAPABILITY=sse9 PERCEPT_TEST_EXPECTS_WARNING=1)
+    if(NOT PERCEPT_QEMU)
+      set_tests_properties(kernels.${cpu} environment.too_high_for_${cpu}
+        environment.unknown_on_${cpu} PROPERTIES DISABLED ON)
+    endif()
+  endforeach()
+endif()
+
+if(PERCEPT_HAS_CUDA)
+  percept_kernel_program(cuda_kernel_tests SOURCES support/cuda_backend.cpp)
+  target_link_libraries(cuda_kernel_tests PRIVATE percept_cuda_kernels CUDA::cudart_static)
+  add_test(NAME kernels.cuda COMMAND cuda_kernel_tests --gtest_brief=1)
+  set_tests_properties(kernels.cuda PROPERTIES SKIP_RETURN_CODE ${skipped} LABELS cuda)
+endif()
+
+# Unoptimised, nothing is inlined and every template could leak.
+percept_add_cpu_kernels(unoptimised_kernels
+  SOURCES ../kernels_cpu/cost_volume/lookup.cpp LINK percept_headers xsimd)
+foreach(tier IN LISTS tiers)
+  target_compile_options(unoptimised_kernels_${tier} PRIVATE -O0)
+endforeach()
+add_dependencies(percept_tests unoptimised_kernels)
+foreach(kernels percept_cpu_kernels unoptimised_kernels)
+  add_test(NAME sealed.${kernels} COMMAND ${CMAKE_COMMAND}
+    -DNM=${CMAKE_NM} -DREADELF=${CMAKE_READELF}
+    "-DOBJECTS=$<TARGET_PROPERTY:${kernels},PERCEPT_OBJECTS>"
+    -P ${CMAKE_CURRENT_SOURCE_DIR}/dispatch/check_tier_objects.cmake)
+endforeach()
+
+add_test(NAME cuda_architectures
+  COMMAND ${CMAKE_COMMAND} -P ${CMAKE_CURRENT_SOURCE_DIR}/dispatch/check_cuda_architectures.cmake)

@@ -1,0 +1,25 @@
+# Programs that link the libraries as users do.
+if(PERCEPT_HAS_CUDA)
+  set(shared percept::cuda)
+  set(static percept::cuda_static)
+  set(links_cuda LINKS_CUDA=true)
+else()
+  set(shared percept::percept)
+  set(static percept::static)
+  set(links_cuda LINKS_CUDA=false)
+endif()
+
+percept_test_program(shared_api SOURCES aten/api_test.cpp LINK ${shared} GTest::gtest_main)
+
+add_library(middle STATIC link/middle.cpp)
+target_link_libraries(middle PUBLIC percept::torch PRIVATE percept_headers ${static})
+foreach(program static_by_function static_by_name)
+  percept_test_program(${program} SOURCES link/program_test.cpp LINK middle GTest::gtest_main)
+endforeach()
+target_compile_definitions(static_by_function PRIVATE CALLS_FUNCTION)
+
+foreach(program shared_api static_by_function static_by_name)
+  target_compile_definitions(${program} PRIVATE ${links_cuda})
+  target_link_options(${program} PRIVATE LINKER:--gc-sections LINKER:--as-needed)
+  add_test(NAME link.${program} COMMAND ${program} --gtest_brief=1)
+endforeach()

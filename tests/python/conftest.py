@@ -1,0 +1,37 @@
+import os
+
+import pytest
+import torch
+
+import torch_percept as tp
+
+pytest.register_assert_rewrite("support")
+
+CUDA = pytest.param("cuda", marks=pytest.mark.cuda)
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("cuda") and not tp.cuda_available():
+        give_up = pytest.fail if os.environ.get("PERCEPT_REQUIRE_GPU") else pytest.skip
+        give_up(f"CUDA is off: {tp.info().cuda_off_reason}")
+
+
+@pytest.fixture(autouse=True)
+def _seeded():
+    torch.manual_seed(0)
+
+
+@pytest.fixture(params=["cpu", CUDA])
+def device(request):
+    """For what does not depend on the CPU tier."""
+    return request.param
+
+
+@pytest.fixture(params=[*tp.supported_cpu_capabilities(), CUDA])
+def backend(request):
+    """The device of each set of kernels, with those kernels chosen."""
+    if request.param == "cuda":
+        yield "cuda"
+    else:
+        with tp.use_cpu_capability(request.param):
+            yield "cpu"

@@ -1,0 +1,45 @@
+"""What the tests of every operator share."""
+
+import os
+import subprocess
+import sys
+
+import torch
+
+TOLERANCE = {torch.float32: 1e-5, torch.float64: 1e-12, torch.float16: 2e-3, torch.bfloat16: 1e-2}
+
+
+def assert_close(actual, expected, dtype=None):
+    """Within the library's relative L2 tolerance for the type."""
+    assert actual.shape == expected.shape
+    error = (actual.detach().cpu().double() - expected.detach().cpu().double()).norm()
+    assert error <= TOLERANCE[dtype or actual.dtype] * expected.detach().cpu().double().norm()
+
+
+def _within_nans(x, shape, index):
+    return torch.full(shape, torch.nan, dtype=x.dtype, device=x.device)[index].copy_(x)
+
+
+# Each gives the same values with other strides. Reading past them finds NaN.
+LAYOUTS = {
+    "channels_last": lambda x: x.movedim(1, -1).contiguous().movedim(-1, 1),
+    "transposed": lambda x: x.mT.contiguous().mT,
+    "channel_slice": lambda x: _within_nans(
+        x, (len(x), x.shape[1] + 3, *x.shape[2:]), (slice(None), slice(1, -2))
+    ),
+    "every_other": lambda x: _within_nans(x, (*x.shape, 2), (..., 0)),
+    "unaligned": lambda x: _within_nans(x.flatten(), (x.numel() + 1,), slice(1, None)).view_as(x),
+}
+
+
+def run_python(code, **environment):
+    """Runs `code` in a new interpreter, with only the given choice of CPU capability."""
+    inherited = {k: v for k, v in os.environ.items() if not k.endswith("_CPU_CAPABILITY")}
+    return subprocess.run(
+        [sys.executable, "-c", code],
+        env=inherited | environment,
+        capture_output=True,
+        text=True,
+        timeout=300,
+        check=False,
+    )

@@ -1,0 +1,145 @@
+"""The rules that every operator follows, eagerly."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+import torch
+
+from support import LAYOUTS, TOLERANCE, assert_close
+from support.cases import CASES, TYPICAL
+
+every_case = pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
+every_operator = pytest.mark.parametrize("case", TYPICAL, ids=lambda case: case.name)
+
+
+@every_case
+@pytest.mark.parametrize("dtype", TOLERANCE, ids=str)
+def test_matches_the_reference(case, backend, dtype):
+    inputs = case.inputs(backend, dtype)
+    out = case(*inputs)
+    assert out.dtype == dtype
+    assert out.device == inputs[0].device
+    assert_close(out, case.reference(*inputs))
+
+
+@every_operator
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float16], ids=str)
+def test_strides_do_not_matter(case, backend, layout, dtype):
+    inputs = case.inputs(backend, dtype)
+    assert torch.equal(case(*map(LAYOUTS[layout], inputs)), case(*inputs))
+
+
+@every_operator
+@pytest.mark.parametrize("dim", [0, 1, 2, 3])
+def test_expanded_inputs(case, backend, dim):
+    inputs = [x.narrow(dim, 0, 1).expand_as(x) for x in case.inputs(backend)]
+    assert_close(case(*inputs), case.reference(*inputs))
+
+
+@every_operator
+def test_empty_batch(case, device):
+    assert case(*case.inputs(device, batch=0)).shape == (0, *case(*case.inputs(device)).shape[1:])
+
+
+@every_operator
+def test_meta_tensors(case):
+    out, real = case(*case.inputs("meta")), case(*case.inputs("cpu"))
+    assert (out.shape, out.stride(), out.dtype) == (real.shape, real.stride(), real.dtype)
+
+
+@every_operator
+def test_repeats_bit_for_bit_at_any_thread_count(case, backend):
+    inputs = case.inputs(backend, grow=20)
+    expected, threads = case(*inputs), torch.get_num_threads()
+    try:
+        for count in (1, 3, 7):
+            torch.set_num_threads(count)
+            assert torch.equal(case(*inputs), expected)
+    finally:
+        torch.set_num_threads(threads)
+
+
+@every_operator
+def test_threads_call_at_once(case, device):
+    calls = [case.inputs(device) for _ in range(8)]
+    with ThreadPoolExecutor(8) as pool:
+        results = list(pool.map(lambda inputs: case(*inputs), calls))
+    assert all(map(torch.equal, results, (case(*inputs) for inputs in calls)))
+
+
+@every_operator
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16], ids=str)
+def test_autocast_narrows_the_features_alone(case, device, dtype):
+    inputs = case.inputs(device)
+    with torch.autocast(device, dtype):
+        out = case(inputs[0].to(dtype), *inputs[1:])
+    assert out.dtype == dtype
+    assert torch.equal(out, case(*(x.to(dtype) for x in inputs[:2]), *inputs[2:]))
+
+
+@every_operator
+def test_forked_worker_after_the_parent_used_threads(case):
+    inputs = case.inputs("cpu", grow=20)
+    expected = case(*inputs)
+    loader = torch.utils.data.DataLoader(
+        [0],
+        num_workers=1,
+        collate_fn=lambda _: case(*inputs),
+        multiprocessing_context="fork",
+        timeout=60,
+    )
+    assert torch.equal(next(iter(loader)), expected)
+
+
+@every_operator
+@pytest.mark.cuda
+def test_runs_on_the_current_stream(case):
+    inputs = case.inputs("cuda")
+    late = [torch.zeros_like(x) for x in inputs]
+    torch.cuda.synchronize()
+    with torch.cuda.stream(torch.cuda.Stream()):
+        torch.cuda._sleep(50_000_000)  # a kernel on another stream would see zeros
+        for target, source in zip(late, inputs, strict=True):
+            target.copy_(source)
+        out = case(*late)
+    torch.cuda.synchronize()
+    assert torch.equal(out, case(*inputs))
+
+
+@every_operator
+@pytest.mark.cuda
+def test_replays_from_a_cuda_graph(case):
+    inputs, graph = case.inputs("cuda"), torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        out = case(*inputs)
+    for target, source in zip(inputs, case.inputs("cuda"), strict=True):
+        target.copy_(source)
+    graph.replay()
+    assert torch.equal(out, case(*inputs))
+
+
+@every_operator
+@pytest.mark.cuda
+def test_runs_on_the_tensors_device(case):
+    if torch.cuda.device_count() < 2:
+        pytest.skip("needs two GPUs")
+    inputs = case.inputs("cuda:1")
+    assert_close(case(*inputs), case.reference(*inputs))
+    assert torch.cuda.current_device() == 0
+
+
+@every_operator
+@pytest.mark.cuda
+def test_refuses_mixed_devices(case):
+    first, *others = case.inputs("cpu")
+    with pytest.raises(RuntimeError, match=r"must be on the device of .*cuda:0.*got cpu"):
+        case(first.cuda(), *others)
+
+
+@every_operator
+@pytest.mark.cuda
+def test_batch_beyond_65535(case):
+    inputs = case.inputs("cuda", torch.float16, batch=1)
+    out = case(*(x.expand(66_000, *x.shape[1:]) for x in inputs))
+    assert torch.equal(out, case(*inputs).expand_as(out))

@@ -1,0 +1,1 @@
+"""The benchmark. An operator joins it with one `Case` in its family's table."""

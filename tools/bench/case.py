@@ -1,0 +1,66 @@
+"""What the benchmark is told about a case, and what it finds out."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+import torch
+from torch import Tensor
+
+# Takes the inputs, does what is not to be timed, and returns what is.
+Contender = Callable[..., Callable[[], Tensor]]
+
+OURS = "torch-percept"
+
+
+def plain(function: Callable[..., Tensor]) -> Contender:
+    """A contender with nothing to prepare."""
+    return lambda *inputs: lambda: function(*inputs)
+
+
+@dataclass
+class Row:
+    """One case, type and direction."""
+
+    case: str
+    device: str
+    dtype: str
+    direction: str  # "forward" or "backward"
+    flops: float
+    bytes: int
+    floor_seconds: float
+    arithmetic_share: float  # of this run's matrix-product rate
+    seconds: dict[str, float] = field(default_factory=dict)  # by contender
+    errors: dict[str, float] = field(default_factory=dict)  # relative L2, against float64
+    peak_bytes: dict[str, int] = field(default_factory=dict)  # beyond the inputs; CUDA only
+    absent: dict[str, str] = field(default_factory=dict)  # why a contender did not run
+    verdicts: list["Verdict"] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Verdict:
+    target: str
+    measured: str
+    met: bool
+
+
+# Sees the row and those before it. Returns None where it does not apply.
+Target = Callable[[Row, Sequence[Row]], Verdict | None]
+
+
+@dataclass(frozen=True)
+class Case:
+    name: str
+    device: str
+    # float32 tensors, made after torch.manual_seed with the case's device as the default.
+    inputs: Callable[[], Sequence[Tensor]]
+    ours: Contender
+    reference: Callable[..., Tensor]  # plain PyTorch, run in float64
+    flops: float  # forward
+    peers: Mapping[str, Contender] = field(default_factory=dict)
+    targets: Sequence[Target] = ()
+    features: int = 2  # the leading inputs that take the row's type and get gradients
+    backward: bool = False
+
+    @property
+    def dtypes(self) -> Sequence[torch.dtype]:
+        return (torch.float32, torch.float16) if self.device == "cuda" else (torch.float32,)

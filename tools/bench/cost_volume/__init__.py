@@ -1,0 +1,5 @@
+"""The cost volumes' cases."""
+
+from bench.cost_volume import sampling
+
+CASES = [*sampling.CASES]

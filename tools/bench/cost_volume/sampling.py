@@ -1,0 +1,87 @@
+"""sample_cost_volume, beside its formulations with grid_sample."""
+
+from collections.abc import Callable, Mapping, Sequence
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+import torch_percept as tp
+from bench.case import Case, Contender, Target, plain
+from bench.contenders import compiled, on_one_thread, on_tier
+from bench.cost_volume.offsets import pixel_grid, scattered, smooth
+from bench.targets import faster, microseconds, share_of_matmul, within
+
+CHANNELS, HEIGHT, WIDTH, RADIUS = 128, 112, 256, 4
+TAPS = 2 * RADIUS + 1
+
+
+def _grids(f2: Tensor, offset: Tensor) -> Tensor:
+    """[B, taps², H, W, 2], from -1 to 1."""
+    taps = pixel_grid(TAPS, TAPS, f2.device).flatten(2)[..., None, None] - RADIUS
+    x, y = ((offset + pixel_grid(HEIGHT, WIDTH, f2.device))[:, :, None] + taps).unbind(1)
+    return torch.stack([(2 * x + 1) / WIDTH - 1, (2 * y + 1) / HEIGHT - 1], -1)
+
+
+def _sample(f2: Tensor, grid: Tensor) -> Tensor:
+    # grid_sample wants one type, and float16 cannot hold the coordinates.
+    return F.grid_sample(f2.to(grid.dtype), grid, align_corners=False).to(f2.dtype)
+
+
+def tap_by_tap(f1: Tensor, f2: Tensor, offset: Tensor) -> Tensor:
+    taps = [(f1 * _sample(f2, grid)).sum(1) for grid in _grids(f2, offset).unbind(1)]
+    return torch.stack(taps, 1).unflatten(1, (TAPS, TAPS))
+
+
+def all_taps(f1: Tensor, f2: Tensor, offset: Tensor) -> Tensor:
+    sampled = _sample(f2, _grids(f2, offset).flatten(1, 2)).unflatten(2, (-1, HEIGHT))
+    return (f1[:, :, None] * sampled).sum(1).unflatten(1, (TAPS, TAPS))
+
+
+GRID_SAMPLE = {
+    "grid_sample per tap": plain(tap_by_tap),
+    "grid_sample at once": plain(all_taps),
+    "grid_sample compiled": compiled(all_taps),
+}
+OUR_VARIANTS = {
+    "ours, default tier": on_tier("default", tp.sample_cost_volume),
+    "ours, one thread": on_one_thread(tp.sample_cost_volume),
+}
+
+
+def _case(
+    device: str,
+    offsets: Callable[[int, int, int], Tensor],
+    peers: Mapping[str, Contender],
+    targets: Sequence[Target],
+) -> Case:
+    batch = 4 if device == "cuda" else 1
+    shape = (batch, CHANNELS, HEIGHT, WIDTH)
+    return Case(
+        name=f"sample, {offsets.__name__}",
+        device=device,
+        inputs=lambda: (torch.randn(shape), torch.randn(shape), offsets(batch, HEIGHT, WIDTH)),
+        ours=plain(tp.sample_cost_volume),
+        reference=tap_by_tap,
+        flops=2 * batch * CHANNELS * HEIGHT * WIDTH * (TAPS + 1) ** 2,
+        peers=peers,
+        targets=targets,
+    )
+
+
+CASES = [
+    _case(
+        "cpu",
+        smooth,
+        OUR_VARIANTS | GRID_SAMPLE,
+        [share_of_matmul(0.3), faster(1.8, "ours, default tier"), faster(1.7, "ours, one thread")],
+    ),
+    _case("cpu", scattered, {}, []),
+    _case("cuda", smooth, GRID_SAMPLE, [microseconds(float32=300, float16=150)]),
+    _case(
+        "cuda",
+        scattered,
+        GRID_SAMPLE,
+        [microseconds(float32=6 * 300, float16=6 * 150), within(6, "sample, smooth")],
+    ),
+]

@@ -1,0 +1,88 @@
+"""Checks a case's values, then times it beside its peers."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+import torch
+from torch import Tensor
+
+from bench.case import OURS, Case, Contender, Row
+from bench.timing import Ceilings, median_seconds, peak_cuda_bytes
+
+_TOLERANCE = {torch.float32: 1e-5, torch.float16: 2e-3}
+# Peers may use TF32 or sum in half precision. Beyond this they compute something else.
+_PEER_TOLERANCE = 5e-2
+
+Results = Callable[[], Sequence[Tensor]]
+
+
+def _prepare(
+    case: Case, contender: Contender, inputs: list[Tensor], grad: Tensor | None
+) -> Results:
+    """The work to time: the forward pass, or the features' gradients if `grad` is given."""
+    if grad is None:
+        forward = contender(*inputs)
+        return lambda: [forward()]
+    features = [x.detach().requires_grad_() for x in inputs[: case.features]]
+    out = contender(*features, *inputs[case.features :])()
+    incoming = grad.to(out.dtype).view(out.shape)
+    return lambda: torch.autograd.grad(out, features, incoming, retain_graph=True)
+
+
+def _error(actual: Sequence[Tensor], expected: Sequence[Tensor]) -> float:
+    pairs = zip(actual, expected, strict=True)
+    errors = [(a.reshape(e.shape).double() - e).norm() / e.norm() for a, e in pairs]
+    return float(torch.stack(errors).max())
+
+
+def _measure(case: Case, inputs: list[Tensor], grad: Tensor | None, ceilings: Ceilings) -> Row:
+    dtype = inputs[0].dtype
+    exact = [x.double() for x in inputs]
+    expected = _prepare(case, lambda *x: lambda: case.reference(*x), exact, grad)()
+
+    works = {OURS: _prepare(case, case.ours, inputs, grad)}
+    results = works[OURS]()
+    errors = {OURS: _error(results, expected)}
+    if not errors[OURS] <= _TOLERANCE[dtype]:
+        raise SystemExit(f"{case.name} is wrong in {dtype}: relative error {errors[OURS]:.1e}")
+    absent = {}
+    for name, peer in case.peers.items():
+        try:
+            work = _prepare(case, peer, inputs, grad)
+            errors[name] = _error(work(), expected)
+        except Exception as error:  # a missing or failing peer must not end the run
+            absent[name] = f"{type(error).__name__}: {error}".splitlines()[0]
+            continue
+        if errors[name] <= _PEER_TOLERANCE:
+            works[name] = work
+        else:
+            absent[name] = f"relative error {errors[name]:.1e}"
+
+    seconds = median_seconds(works, case.device)
+    dtype_name = str(dtype).removeprefix("torch.")
+    flops = case.flops if grad is None else 2 * case.flops
+    moved = sum(x.nbytes for x in [*inputs, *results, *([] if grad is None else [grad])])
+    arithmetic_seconds = flops / ceilings.flops[dtype_name]
+    return Row(
+        case=case.name,
+        device=case.device,
+        dtype=dtype_name,
+        direction="forward" if grad is None else "backward",
+        flops=flops,
+        bytes=moved,
+        floor_seconds=max(moved / ceilings.bytes_per_second, arithmetic_seconds),
+        arithmetic_share=arithmetic_seconds / seconds[OURS],
+        seconds=seconds,
+        errors=errors,
+        peak_bytes={n: peak_cuda_bytes(w) for n, w in works.items() if case.device == "cuda"},
+        absent=absent,
+    )
+
+
+def run_case(case: Case, ceilings: Ceilings) -> Iterator[Row]:
+    for dtype in case.dtypes:
+        torch.manual_seed(0)
+        with torch.device(case.device):
+            inputs = [x.to(dtype) if i < case.features else x for i, x in enumerate(case.inputs())]
+        yield _measure(case, inputs, None, ceilings)
+        if case.backward:
+            yield _measure(case, inputs, torch.randn_like(case.ours(*inputs)()), ceilings)

@@ -1,0 +1,59 @@
+"""Speed targets, as functions of a measured row."""
+
+from collections.abc import Sequence
+
+from bench.case import OURS, Row, Target, Verdict
+
+
+def only(target: Target, **fields: str) -> Target:
+    """Restricts a target to rows with these fields: `only(target, dtype="float16")`."""
+    return lambda row, earlier: (
+        target(row, earlier) if all(getattr(row, k) == v for k, v in fields.items()) else None
+    )
+
+
+def microseconds(**limits: float) -> Target:
+    """At most this long forward, by type: `microseconds(float32=300, float16=150)`."""
+
+    def judge(row: Row, _: Sequence[Row]) -> Verdict:
+        measured, limit = row.seconds[OURS] * 1e6, limits[row.dtype]
+        return Verdict(f"at most {limit:g} µs", f"{measured:.0f} µs", measured <= limit)
+
+    return only(judge, direction="forward")
+
+
+def faster(factor: float, than: str | None = None) -> Target:
+    """At least `factor` times as fast as one contender, or as the fastest of the others."""
+
+    def judge(row: Row, _: Sequence[Row]) -> Verdict | None:
+        others = [t for name, t in row.seconds.items() if name != OURS and than in (None, name)]
+        if not others:
+            return None
+        ratio = min(others) / row.seconds[OURS]
+        return Verdict(
+            f"{factor:g}x {than or 'the fastest peer'}", f"{ratio:.2f}x", ratio >= factor
+        )
+
+    return judge
+
+
+def share_of_matmul(share: float) -> Target:
+    """At least this share of the run's matrix-product rate."""
+    return lambda row, _: Verdict(
+        f"{share:.0%} of sgemm", f"{row.arithmetic_share:.0%}", row.arithmetic_share >= share
+    )
+
+
+def within(factor: float, case: str | None = None, direction: str | None = None) -> Target:
+    """At most `factor` times our time in an earlier row, of another case or direction."""
+
+    def judge(row: Row, earlier: Sequence[Row]) -> Verdict | None:
+        wanted = (case or row.case, row.device, row.dtype, direction or row.direction)
+        for other in earlier:
+            if (other.case, other.device, other.dtype, other.direction) == wanted:
+                ratio = row.seconds[OURS] / other.seconds[OURS]
+                target = f"at most {factor:g}x {case or direction}"
+                return Verdict(target, f"{ratio:.2f}x", ratio <= factor)
+        return None
+
+    return judge

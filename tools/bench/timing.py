@@ -1,0 +1,97 @@
+"""Clocks, and the machine's ceilings."""
+
+import platform
+import re
+import statistics
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+import torch
+
+Work = Callable[[], object]
+
+_ROUNDS = 5
+_MOST_CALLS_PER_ROUND = 15
+
+
+def _cpu_seconds(work: Work) -> float:
+    start = time.perf_counter()
+    work()
+    return time.perf_counter() - start
+
+
+@cache
+def _larger_than_l2() -> torch.Tensor:
+    return torch.zeros(1 << 26, device="cuda")
+
+
+def _cuda_seconds(work: Work) -> float:
+    """Device time from a cold L2 cache. The GPU is held up while Python queues the launches."""
+    start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+    torch.cuda._sleep(2_000_000)
+    _larger_than_l2().sum()
+    start.record()
+    work()
+    end.record()
+    end.synchronize()
+    return float(start.elapsed_time(end)) / 1e3
+
+
+def median_seconds(works: Mapping[str, Work], device: str) -> dict[str, float]:
+    """Times the works in turns, so that a drifting machine affects all alike."""
+    clock, turn = (_cuda_seconds, 0.005) if device == "cuda" else (_cpu_seconds, 0.15)
+    samples: dict[str, list[float]] = {name: [] for name in works}
+    for work in works.values():
+        clock(work)
+    for _ in range(_ROUNDS):
+        for name, work in works.items():
+            taken = [clock(work)]
+            while sum(taken) < turn and len(taken) < _MOST_CALLS_PER_ROUND:
+                taken.append(clock(work))
+            samples[name] += taken
+    return {name: statistics.median(times) for name, times in samples.items()}
+
+
+def peak_cuda_bytes(work: Work) -> int:
+    """The most that `work` holds at once, its result included."""
+    before = torch.cuda.memory_allocated()
+    torch.cuda.reset_peak_memory_stats()
+    work()
+    return torch.cuda.max_memory_allocated() - before
+
+
+@dataclass(frozen=True)
+class Ceilings:
+    hardware: str
+    bytes_per_second: float  # a copy, counting reads and writes
+    flops: dict[str, float]  # a matrix product, by type; float32 without TF32
+
+
+def _cpu_name() -> str:
+    found = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text(encoding="utf-8"))
+    return f"{found[1] if found else platform.machine()}, {torch.get_num_threads()} threads"
+
+
+def measure_ceilings(device: str) -> Ceilings:
+    on_gpu = device == "cuda"
+    source = torch.randn(1 << (28 if on_gpu else 26), device=device)
+    target = torch.empty_like(source)
+    works: dict[str, Work] = {"copy": lambda: target.copy_(source)}
+    side = 8192 if on_gpu else 2048
+
+    def product(dtype: torch.dtype) -> Work:
+        a, b, out = torch.randn(3, side, side, device=device, dtype=dtype)
+        return lambda: torch.mm(a, b, out=out)
+
+    works["float32"] = product(torch.float32)
+    if on_gpu:
+        works["float16"] = product(torch.float16)
+    seconds = median_seconds(works, device)
+    return Ceilings(
+        hardware=torch.cuda.get_device_name() if on_gpu else _cpu_name(),
+        bytes_per_second=2 * source.nbytes / seconds.pop("copy"),
+        flops={dtype: 2 * side**3 / t for dtype, t in seconds.items()},
+    )
