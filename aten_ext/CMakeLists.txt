@@ -1,8 +1,14 @@
 add_library(percept_aten OBJECT
   bridge.cpp
   checks.cpp
+  registration.cpp
   runtime.cpp
-  cost_volume/sample_cost_volume.cpp)
+  cost_volume/concat.cpp
+  cost_volume/correlation.cpp
+  cost_volume/lookup.cpp
+  cost_volume/pyramid.cpp
+  cost_volume/sample_cost_volume.cpp
+  cost_volume/shifted_products.cpp)
 target_include_directories(percept_aten PRIVATE include)
 target_link_libraries(percept_aten PRIVATE percept_headers percept::torch)
 # The second makes ATen's headers declare only the operators that are included by name.

@@ -30,6 +30,11 @@ dispatch::View<Rank> view_of(const at::Tensor& tensor) {
   return view;
 }
 
+// The tensor itself if its last dimension has unit stride, else a contiguous copy.
+inline at::Tensor with_dense_rows(const at::Tensor& tensor) {
+  return tensor.stride(-1) == 1 ? tensor : tensor.clone(at::MemoryFormat::Contiguous);
+}
+
 // Lends a kernel PyTorch's current stream, allocator and threads, and keeps `device` current.
 class TorchContext final : public dispatch::Context {
  public:

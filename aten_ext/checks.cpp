@@ -1,6 +1,20 @@
 #include "aten_ext/checks.h"
 
+#include <algorithm>
+
 namespace percept::aten {
+namespace {
+
+// Unlike ==, this can leave a symbolic comparison to a check at run time.
+bool equal(const c10::SymInt& a, const c10::SymInt& b) {
+  return a.sym_eq(b).expect_true(__FILE__, __LINE__);
+}
+
+bool same_shape(c10::SymIntArrayRef a, c10::SymIntArrayRef b) {
+  return std::equal(a.begin(), a.end(), b.begin(), b.end(), equal);
+}
+
+}  // namespace
 
 void Checks::rank(Named argument, std::int64_t expected, const char* layout) const {
   that(argument.tensor.defined(), argument.name, " must be ", layout, ", got an undefined tensor");
@@ -28,7 +42,7 @@ void Checks::same_device(Named argument, Named reference) const {
 
 void Checks::same_size(Named argument, Named reference, std::int64_t dim, const char* what) const {
   const c10::SymInt expected = reference.tensor.sym_size(dim);
-  that(argument.tensor.sym_size(dim).sym_eq(expected).expect_true(__FILE__, __LINE__),
+  that(equal(argument.tensor.sym_size(dim), expected),
        argument.name, " must have the ", what, " of ", reference.name, " (", expected,
        "), got shape ", argument.tensor.sym_sizes());
 }
@@ -39,6 +53,21 @@ void Checks::size_at_most(Named argument, std::int64_t dim, std::int64_t limit,
   const auto size = argument.tensor.sym_size(dim).maybe_as_int();
   that(size.value_or(0) <= limit, "the ", what, " of ", argument.name, " must be at most ", limit,
        ", got shape ", argument.tensor.sym_sizes());
+}
+
+void Checks::alike(Named argument, Named reference) const {
+  same_dtype(argument, reference);
+  same_device(argument, reference);
+  that(same_shape(argument.tensor.sym_sizes(), reference.tensor.sym_sizes()), argument.name,
+       " must have the shape of ", reference.name, " (", reference.tensor.sym_sizes(), "), got ",
+       argument.tensor.sym_sizes());
+}
+
+void Checks::gradient(const at::Tensor& grad, c10::SymIntArrayRef shape, Named reference) const {
+  same_dtype({"grad", grad}, reference);
+  same_device({"grad", grad}, reference);
+  that(same_shape(grad.sym_sizes(), shape), "grad must have shape ", shape, ", got ",
+       grad.sym_sizes());
 }
 
 int Checks::in_range(const char* name, std::int64_t value, std::int64_t low,

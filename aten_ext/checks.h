@@ -33,6 +33,11 @@ class Checks {
   void same_size(Named argument, Named reference, std::int64_t dim, const char* what) const;
   void size_at_most(Named argument, std::int64_t dim, std::int64_t limit, const char* what) const;
 
+  // The same shape, type and device.
+  void alike(Named argument, Named reference) const;
+  // `grad` can be the gradient of a result of this shape that was computed from `reference`.
+  void gradient(const at::Tensor& grad, c10::SymIntArrayRef shape, Named reference) const;
+
   int in_range(const char* name, std::int64_t value, std::int64_t low, std::int64_t high) const;
   // One value or (vertical, horizontal).
   std::array<int, 2> pair(const char* name, at::IntArrayRef values, std::int64_t low,

@@ -1,12 +1,13 @@
 // What every operator needs from PyTorch's dispatcher.
 #pragma once
 
-#include <ATen/autocast_mode.h>
 #include <ATen/core/Tensor.h>
 #include <ATen/core/dispatch/Dispatcher.h>
 #include <torch/library.h>
 
 namespace percept::aten {
+
+void define(torch::Library& library, const char* schema);
 
 // A typed handle for calling an operator through the dispatcher. Keep it in a static.
 template <class Signature>
@@ -27,32 +28,17 @@ void register_autograd(torch::Library& library, const char* name) {
   library.impl(name, torch::dispatch(c10::DispatchKey::Autograd, TORCH_FN(Function)));
 }
 
+// For an operator that is written in terms of others, and so has their meta and autograd kernels.
 template <auto Function>
-void register_autocast(torch::Library& library, const char* name) {
-  for (const auto key : {c10::DispatchKey::AutocastCPU, c10::DispatchKey::AutocastCUDA}) {
-    library.impl(name, torch::dispatch(key, TORCH_FN(Function)));
-  }
+void register_composite(torch::Library& library, const char* name) {
+  library.impl(name, torch::dispatch(c10::DispatchKey::CompositeImplicitAutograd, TORCH_FN(Function)));
 }
 
-// For an autocast kernel: casts features as a matrix product would, and turns autocast off for
-// the call that follows.
-class Autocast {
- public:
-  explicit Autocast(const at::Tensor& tensor)
-      : device_(tensor.device().type()),
-        enabled_(at::autocast::is_autocast_available(device_) &&
-                 at::autocast::is_autocast_enabled(device_)),
-        guard_(c10::autocast_dispatch_keyset) {}
+// Differentiating the operator raises.
+void register_no_gradient(torch::Library& library, const char* name);
 
-  at::Tensor operator()(const at::Tensor& features) const {
-    if (!enabled_) return features;
-    return at::autocast::cached_cast(at::autocast::get_autocast_dtype(device_), features, device_);
-  }
-
- private:
-  c10::DeviceType device_;
-  bool enabled_;
-  c10::impl::ExcludeDispatchKeyGuard guard_;
-};
+// Autocast narrows the first two arguments, tensors or lists of them, as it does for a matrix
+// product. The others keep their types, and autocast is off inside the operator.
+void register_autocast(torch::Library& library, const char* name);
 
 }  // namespace percept::aten

@@ -33,6 +33,14 @@ struct View {
     return static_cast<T*>(data) + offset;
   }
 
+  // The same elements, back to front along `dim`.
+  View reversed(int dim) const {
+    View view = *this;
+    view.data = static_cast<char*>(data) + (size[dim] - 1) * stride[dim] * element_size(dtype);
+    view.stride[dim] = -stride[dim];
+    return view;
+  }
+
   PERCEPT_HOST_DEVICE std::int64_t numel() const {
     std::int64_t count = 1;
     for (const std::int64_t extent : size) count *= extent;

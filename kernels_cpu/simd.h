@@ -31,6 +31,15 @@ PERCEPT_INLINE Vec<Real> mul_add(Vec<Real> a, Vec<Real> b, Vec<Real> c) {
   return xsimd::fma(a, b, c);
 }
 
+// v in the lanes from `begin` to before `end`, and 0 in the others, whatever v holds there.
+template <class Real>
+PERCEPT_INLINE Vec<Real> keep_lanes(Vec<Real> v, int begin, int end) {
+  constexpr Real kIndices[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+  const auto lane = Vec<Real>::load_unaligned(kIndices);
+  const auto kept = (lane >= Vec<Real>(Real(begin))) & (lane < Vec<Real>(Real(end)));
+  return xsimd::select(kept, v, Vec<Real>(0));
+}
+
 // Calls body(i) for each compile-time i below Count, so that arrays of vectors stay in registers.
 template <int Count, class Body>
 PERCEPT_INLINE void unroll(const Body& body) {

@@ -21,8 +21,8 @@ void with_real(dispatch::DType dtype, const Body& body) {
   dtype == dispatch::DType::kFloat64 ? body(double{}) : body(float{});
 }
 
-// Calls body(Stored{}) with the storage type of `dtype`, which is computed in Real. Kernels do
-// this only where they read and write, so their arithmetic is instantiated twice, not four times.
+// Calls body(Stored{}) with the storage type of `dtype`, which is computed in Real. A kernel that
+// does this only where it reads and writes has its arithmetic instantiated twice, not four times.
 template <class Real, class Body>
 void with_stored(dispatch::DType dtype, const Body& body) {
   if constexpr (std::is_same_v<Real, float>) {
@@ -30,6 +30,12 @@ void with_stored(dispatch::DType dtype, const Body& body) {
     if (dtype == dispatch::DType::kBFloat16) return body(BFloat16{});
   }
   body(Real{});
+}
+
+// The same, for a kernel that is written in terms of the storage type.
+template <class Body>
+void with_stored(dispatch::DType dtype, const Body& body) {
+  with_real(dtype, [&]<class Real>(Real) { with_stored<Real>(dtype, body); });
 }
 
 template <std::floating_point Real>

@@ -23,37 +23,39 @@ class Tasks {
     workers_ = std::max(1, static_cast<int>(std::min(worth, most)));
   }
 
-  // Calls body(task, memory) for each task, where `memory` is `count` elements of scratch that
-  // belong to the worker.
-  template <class T, class Body>
-  void run_with(std::int64_t count, const Body& body) {
-    const std::int64_t pitch = dispatch::round_up(count, kCacheLine);
-    T* memory = context_.scratch<T>(workers_ * pitch);
-    run_numbered([&](std::int64_t task, std::int64_t id) { body(task, memory + id * pitch); });
+  // Memory for each worker, `count` elements apiece.
+  template <class T>
+  struct PerWorker {
+    T* data;
+    std::int64_t pitch;
+    T* operator[](int worker) const { return data + worker * pitch; }
+  };
+
+  template <class T>
+  PerWorker<T> scratch(std::int64_t count) {
+    const std::int64_t pitch = dispatch::round_up(count, kCacheLine / std::int64_t{sizeof(T)});
+    return {context_.scratch<T>(workers_ * pitch), pitch};
   }
 
+  int workers() const { return workers_; }
+
+  // Calls body(task, worker) for each task.
   template <class Body>
   void run(const Body& body) {
-    run_numbered([&](std::int64_t task, std::int64_t) { body(task); });
+    // Runs of consecutive tasks keep neighbouring tiles in one core's cache. They shrink towards
+    // the end, so that the workers finish together.
+    std::atomic<std::int64_t> next{0};
+    context_.parallel_for(workers_, 1, [&](std::int64_t worker, std::int64_t) {
+      for (std::int64_t task = next; task < count_; task = next) {
+        const std::int64_t end = task + dispatch::ceil_div(count_ - task, 2 * workers_);
+        if (!next.compare_exchange_weak(task, end)) continue;
+        for (; task < end; ++task) body(task, static_cast<int>(worker));
+      }
+    });
   }
 
  private:
   static constexpr int kCacheLine = 64;
-
-  template <class Body>
-  void run_numbered(const Body& body) {
-    // Runs of consecutive tasks keep neighbouring tiles in one core's cache.
-    constexpr int kRunsPerWorker = 16;
-    const std::int64_t run = dispatch::ceil_div(count_, workers_ * kRunsPerWorker);
-    std::atomic<std::int64_t> next{0};
-    context_.parallel_for(workers_, 1, [&](std::int64_t worker, std::int64_t) {
-      for (std::int64_t first = 0; (first = next.fetch_add(run)) < count_;) {
-        for (std::int64_t task = first; task < std::min(first + run, count_); ++task) {
-          body(task, worker);
-        }
-      }
-    });
-  }
 
   dispatch::Context& context_;
   std::int64_t count_;

@@ -1,7 +1,15 @@
 add_library(percept_cuda_kernels OBJECT
   runtime.cu
+  cost_volume/accumulator.cu
+  cost_volume/band_gather.cu
+  cost_volume/band_products.cu
+  cost_volume/concat.cu
   cost_volume/lookup.cu
+  cost_volume/lookup_backward.cu
+  cost_volume/lookup_position_grad.cu
   cost_volume/pixels.cu
+  cost_volume/shifted_products.cu
+  cost_volume/shifted_products_backward.cu
   cost_volume/tile.cu)
 target_link_libraries(percept_cuda_kernels PRIVATE percept_headers)
 target_compile_options(percept_cuda_kernels PRIVATE

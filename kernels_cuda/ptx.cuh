@@ -14,6 +14,16 @@ inline constexpr bool kAmpere = true;
 inline constexpr bool kAmpere = false;
 #endif
 
+// Two atomic additions; one instruction from compute capability 9.0 on.
+__device__ __forceinline__ void add_pair(float* pair, float first, float second) {
+#if __CUDA_ARCH__ >= 900 && (__CUDACC_VER_MAJOR__ > 12 || __CUDACC_VER_MINOR__ >= 1)
+  atomicAdd(reinterpret_cast<float2*>(pair), make_float2(first, second));
+#else
+  atomicAdd(pair, first);
+  atomicAdd(pair + 1, second);
+#endif
+}
+
 // The block's dynamic shared memory. Kernels declare no other.
 __device__ __forceinline__ char* shared_memory() {
   extern __shared__ __align__(128) char memory[];
@@ -33,11 +43,19 @@ __device__ __forceinline__ void store_shared_if(bool condition, float* array, un
                : "memory");
 }
 
-// Starts copying 16 bytes, or writing 16 zeros if not `valid`.
+// Starts copying 16 or 8 bytes, or writing as many zeros if not `valid`.
+template <int Bytes = 16>
 __device__ __forceinline__ void copy_async(void* shared, const void* global, bool valid) {
-  asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(shared_address(shared)),
-               "l"(global), "r"(valid ? 16 : 0)
-               : "memory");
+  if constexpr (Bytes == 16) {
+    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(shared_address(shared)),
+                 "l"(global), "r"(valid ? 16 : 0)
+                 : "memory");
+  } else {
+    static_assert(Bytes == 8);
+    asm volatile("cp.async.ca.shared.global [%0], [%1], 8, %2;" ::"r"(shared_address(shared)),
+                 "l"(global), "r"(valid ? 8 : 0)
+                 : "memory");
+  }
 }
 
 __device__ __forceinline__ void commit_copies() {

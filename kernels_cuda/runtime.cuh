@@ -50,6 +50,18 @@ __device__ __forceinline__ int warp_in_block() {
   return __shfl_sync(kAllLanes, static_cast<int>(threadIdx.x / kWarp), 0);
 }
 
+// The sum over each run of Lanes lanes, in all of them.
+template <int Lanes, class Real>
+__device__ __forceinline__ Real sum_lanes(Real value) {
+#pragma unroll
+  for (int other = 1; other < Lanes; other *= 2) value += __shfl_xor_sync(kAllLanes, value, other);
+  return value;
+}
+
+__device__ __forceinline__ bool is_within(int index, int size) {
+  return static_cast<unsigned>(index) < static_cast<unsigned>(size);
+}
+
 // One dimension of a flat index below 2^31. Division becomes a multiplication and a shift.
 class Extent {
  public:
@@ -61,9 +73,13 @@ class Extent {
 
   __host__ __device__ operator int() const { return static_cast<int>(size_); }
 
+  __device__ __forceinline__ unsigned quotient(unsigned flat) const {
+    return (__umulhi(flat, magic_) + flat) >> shift_;
+  }
+
   // Takes this dimension, the fastest-varying one, off `flat`.
   __device__ __forceinline__ int peel(unsigned& flat) const {
-    const unsigned rest = (__umulhi(flat, magic_) + flat) >> shift_;
+    const unsigned rest = quotient(flat);
     const unsigned index = flat - rest * size_;
     flat = rest;
     return static_cast<int>(index);

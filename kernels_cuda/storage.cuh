@@ -4,6 +4,7 @@
 #include <cuda_bf16.h>
 #include <cuda_fp16.h>
 
+#include <cstdint>
 #include <type_traits>
 
 #include "dispatch/view.h"
@@ -41,30 +42,33 @@ struct alignas(sizeof(T) * Count < kVectorBytes ? sizeof(T) * Count : kVectorByt
   __device__ const T& operator[](int i) const { return lanes[i]; }
 };
 
-// Goes through a built-in type, which the compiler never splits into narrower accesses.
-template <class T>
-__device__ __forceinline__ Vector<T> load_vector(const void* source) {
-  const uint4 bits = *static_cast<const uint4*>(source);
-  Vector<T> vector;
-  memcpy(&vector, &bits, kVectorBytes);
+// Accesses go through a built-in type, which the compiler never splits into narrower ones.
+template <class V>
+using BitsOf = std::conditional_t<sizeof(V) == 4, unsigned,
+                                  std::conditional_t<sizeof(V) == 8, uint2, std::conditional_t<sizeof(V) == 16, uint4, V>>>;
+
+template <class T, int Count = kPerVector<T>>
+__device__ __forceinline__ Vector<T, Count> load_vector(const void* source) {
+  const auto bits = *static_cast<const BitsOf<Vector<T, Count>>*>(source);
+  Vector<T, Count> vector;
+  memcpy(static_cast<void*>(&vector), &bits, sizeof bits);
   return vector;
 }
 
-template <class T>
-__device__ __forceinline__ void store_vector(void* target, const Vector<T>& vector) {
-  uint4 bits;
-  memcpy(&bits, &vector, kVectorBytes);
-  *static_cast<uint4*>(target) = bits;
+template <class T, int Count>
+__device__ __forceinline__ void store_vector(void* target, const Vector<T, Count>& vector) {
+  BitsOf<Vector<T, Count>> bits;
+  memcpy(static_cast<void*>(&bits), &vector, sizeof bits);
+  *static_cast<decltype(bits)*>(target) = bits;
 }
 
-// Whether each run of elements along `dim` is whole, aligned vectors.
+// Whether each run of elements along `dim` is whole, aligned vectors of `count` elements.
 template <int Rank>
-bool has_vectors_along(const dispatch::View<Rank>& view, int dim) {
-  const int per_vector = kVectorBytes / element_size(view.dtype);
-  bool aligned = reinterpret_cast<std::uintptr_t>(view.data) % kVectorBytes == 0 &&
-                 view.stride[dim] == 1 && view.size[dim] % per_vector == 0;
+bool has_vectors_along(const dispatch::View<Rank>& view, int dim, int count) {
+  bool aligned = reinterpret_cast<std::uintptr_t>(view.data) % (count * element_size(view.dtype)) == 0 &&
+                 view.stride[dim] == 1 && view.size[dim] % count == 0;
   for (int other = 0; other < Rank; ++other) {
-    aligned &= other == dim || view.size[other] == 1 || view.stride[other] % per_vector == 0;
+    aligned &= other == dim || view.size[other] == 1 || view.stride[other] % count == 0;
   }
   return aligned;
 }

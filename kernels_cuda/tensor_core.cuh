@@ -9,6 +9,7 @@
 #include <cstdint>
 #include <type_traits>
 
+#include "dispatch/view.h"
 #include "kernels_cuda/ptx.cuh"
 #include "kernels_cuda/runtime.cuh"
 
@@ -17,7 +18,18 @@ namespace percept::cuda {
 template <class T>
 inline constexpr bool kSuitsTensorCores = !std::is_same_v<T, double>;
 
-inline constexpr int kStepBytes = 32;
+// The depth of one product.
+template <class T>
+inline constexpr int kStepDepth = 32 / sizeof(T);
+
+// Whether this device may sum `depth` products of this type on tensor cores. They truncate as they
+// accumulate, which beyond some depth exceeds float32's tolerance if all products have one sign.
+inline bool use_tensor_cores(const dispatch::Context& context, dispatch::DType dtype,
+                             std::int64_t depth) {
+  constexpr std::int64_t kMostFloat32Depth = 1024;
+  return device_traits(context).ampere && dtype != dispatch::DType::kFloat64 &&
+         (dtype != dispatch::DType::kFloat32 || depth <= kMostFloat32Depth);
+}
 
 enum class Side { kLeft, kRight };
 
@@ -93,5 +105,33 @@ __device__ __forceinline__ Fragment<T, side> load_fragment(const Locate& locate)
   load_matrices(raw, locate(quarter.row + lane % 8, quarter.vector));
   return Fragment<T, side>(raw);
 }
+
+// The same from rows `pitch` elements apart. An odd number of vectors avoids bank conflicts.
+template <Side side, class T>
+__device__ __forceinline__ Fragment<T, side> load_fragment(const T* first, int pitch) {
+  return load_fragment<T, side>(
+      [=](int row, int vector) { return first + row * pitch + vector * kStepDepth<T> / 2; });
+}
+
+// Loads an operand that is stored as [depth][row], `pitch` elements apart.
+template <Side side, class T>
+__device__ __forceinline__ Fragment<T, side> load_transposed(const T* first, int pitch) {
+  const int lane = threadIdx.x % kWarp;
+  std::uint32_t raw[4];
+  if constexpr (std::is_same_v<T, float>) {
+#pragma unroll
+    for (int i = 0; i < 4; ++i) {
+      const Quarter<side> quarter(i);
+      raw[i] = __float_as_uint(first[(4 * quarter.vector + lane % 4) * pitch + quarter.row + lane / 4]);
+    }
+  } else {
+    const Quarter<side> quarter(lane / 8);
+    load_matrices_transposed(raw, first + (8 * quarter.vector + lane % 8) * pitch + quarter.row);
+  }
+  return Fragment<T, side>(raw);
+}
+
+// A pitch for `rows` at which load_transposed has no bank conflicts, whatever the type.
+__host__ __device__ constexpr int transposed_pitch(int rows) { return (rows + 7) / 16 * 16 + 8; }
 
 }  // namespace percept::cuda

@@ -2,7 +2,8 @@
 //
 // The levels are packed pixel by pixel once. Then, a strip of f1 at a time (strip.h), the dot
 // products at integer points are taken with vectors across channels, and blended into taps with
-// vectors across pixels, which is how the result is laid out.
+// vectors across pixels, which is how the result is laid out. The gradient of the positions
+// takes differences of the same dot products.
 #include "dispatch/stubs/cost_volume/lookup.h"
 
 #include "kernels_cpu/cost_volume/lattice_dots.h"
@@ -15,72 +16,112 @@ namespace percept::cpu {
 namespace {
 
 using dispatch::Context;
+using dispatch::lookup_position_grad_stub;
 using dispatch::lookup_stub;
-using dispatch::LookupArgs;
+
 
 template <class Stored, class Real>
-void blend(const LookupArgs& args, const Strip<Real>& strip, int level, const Patch& patch,
-           const Real* dots) {
+void blend(const dispatch::View<6> out, Real scale, const Strip<Real>& strip, int level,
+           const Patch& patch, const Real* dots) {
   using V = Vec<Real>;
-  // An axis that does not blend has fraction 0 and takes its second point from the first.
-  const int right = args.window.x.blends ? kSlotPitch : 0;
-  const int below = args.window.y.blends ? patch.x.points * kSlotPitch : 0;
-  const V scale(static_cast<Real>(args.scale)), one(1);
-  for (int i = 0; i < patch.y.taps; ++i) {
-    for (int j = 0; j < patch.x.taps; ++j) {
-      for (int row = 0; row < strip.height; ++row) {
-        Stored* out = args.out.at<Stored>(strip.batch, level, patch.y.first_tap + i,
-                                          patch.x.first_tap + j, strip.y + row, strip.x);
-        for (int column = 0; column < strip.width; column += kLanes<Real>) {
-          const int slot = row * kStripWidth + column;
-          const V fy = load(strip.fy + slot), fx = load(strip.fx + slot);
-          const auto along_x = [&](const Real* left) {
-            const V near = load(left) * (one - fx);
-            return right != 0 ? mul_add(load(left + right), fx, near) : near;
-          };
-          const Real* corner = dots + patch.corner(i, j) + slot;
-          V tap = along_x(corner);
-          if (below != 0) tap = mul_add(along_x(corner + below), fy, tap * (one - fy));
-          store(out + column, tap * scale, strip.width - column);
-        }
-      }
-    }
-  }
-}
-
-template <class Real>
-void lookup_in(const LookupArgs& args, Context& context) {
-  PixelMap<Real> maps[dispatch::kMaxLevels];
-  for (int l = 0; l < args.level_count; ++l)
-    maps[l] = PixelMap<Real>::from(args.levels[l], context);
-
-  const StripGrid grid(args.f1);
-  const std::int64_t channels = padded_channels<Real>(args.f1);
-  const std::int64_t cost = args.out.numel() / grid.count() * (channels + 1);
-  constexpr int kDots = kMaxLatticePoints * kSlotPitch;
-  Tasks tasks(context, grid.count(), cost);
-  tasks.run_with<Real>(kDots + kSlots * channels, [&](std::int64_t index, Real* dots) {
-    Real* packed = dots + kDots;
-    Strip<Real> strip = grid.strip<Real>(index);
-    strip.pack(args.f1, packed);
-    for (int level = 0; level < args.level_count; ++level) {
-      strip.place(args, level);
-      for_each_patch(args.window, [&](const Patch& patch) {
-        lattice_dots(strip, patch, packed, channels, maps[level], dots);
-        with_stored<Real>(args.out.dtype, [&]<class Stored>(Stored) {
-          blend<Stored>(args, strip, level, patch, dots);
-        });
-      });
-    }
+  const int right = patch.right(), below = patch.below();
+  strip.for_each_tap(patch, [&](int i, int j, int row, int column) {
+    const int slot = row * kStripWidth + column;
+    const V fy = load(strip.fy + slot), fx = load(strip.fx + slot);
+    const auto along_x = [&](const Real* left) {
+      const V near = load(left) * (V(1) - fx);
+      return right != 0 ? mul_add(load(left + right), fx, near) : near;
+    };
+    const Real* corner = dots + patch.corner(i, j) + slot;
+    V tap = along_x(corner);
+    if (below != 0) tap = mul_add(along_x(corner + below), fy, tap * (V(1) - fy));
+    store(strip.template in_volume<Stored>(out, level, patch, i, j, row, column), tap * scale,
+          strip.width - column);
   });
 }
 
-void lookup(const LookupArgs& args, Context& context) {
-  with_real(args.f1.dtype, [&]<class Real>(Real) { lookup_in<Real>(args, context); });
+// Adds the slopes of the taps, weighted by their gradients, to sums[x or y][slot].
+template <class Stored, class Real>
+void add_slopes(const dispatch::View<6>& grad, Real scale, const Strip<Real>& strip, int level,
+                const Patch& patch, const Real* dots, Real (&sums)[2][kSlots]) {
+  using V = Vec<Real>;
+  const int right = patch.right(), below = patch.below();
+  strip.for_each_tap(patch, [&](int i, int j, int row, int column) {
+    const int slot = row * kStripWidth + column;
+    const V g = load(strip.template in_volume<const Stored>(grad, level, patch, i, j, row, column),
+                     strip.width - column, grad.stride[5]) * scale;
+    const Real* corner = dots + patch.corner(i, j) + slot;
+    const auto add = [&](Real* sum, int along, int across, V fraction) {
+      const V near = load(corner + along) - load(corner);
+      const V far = load(corner + across + along) - load(corner + across);
+      store(sum + slot, mul_add(g, mul_add(far - near, fraction, near), load(sum + slot)));
+    };
+    add(sums[0], right, below, load(strip.fy + slot));
+    if (below != 0) add(sums[1], below, right, load(strip.fx + slot));
+  });
+}
+
+// Runs work(strip, each_patch) for every strip, where each_patch(use) calls
+// use(level, patch, dots) with the strip placed in that level.
+template <class Real, class Work>
+void for_each_strip(const dispatch::LookupInputs& in, Context& context, const Work& work) {
+  const LevelMaps<Real> maps(in, context);
+  const StripGrid grid(in.f1);
+  const std::int64_t channels = padded_channels<Real>(in.f1);
+  Tasks tasks(context, grid.count(), StripGrid::cost(in));
+  const auto scratch = tasks.scratch<Real>(kLatticeValues + kSlots * channels);
+  tasks.run([&](std::int64_t index, int worker) {
+    Real* dots = scratch[worker];
+    Real* packed = dots + kLatticeValues;
+    Strip<Real> strip = grid.strip<Real>(index);
+    strip.pack(in.f1, packed);
+    work(strip, [&](const auto& use) {
+      for (int level = 0; level < in.level_count; ++level) {
+        strip.place(in, level);
+        for_each_patch(in.window, [&](const Patch& patch) {
+          lattice_dots(strip, patch, packed, channels, maps[level], dots);
+          use(level, patch, dots);
+        });
+      }
+    });
+  });
+}
+
+void lookup(const dispatch::LookupArgs& args, Context& context) {
+  with_real(args.f1.dtype, [&]<class Real>(Real) {
+    for_each_strip<Real>(args, context, [&](const Strip<Real>& strip, const auto& each_patch) {
+      each_patch([&](int level, const Patch& patch, const Real* dots) {
+        with_stored<Real>(args.out.dtype, [&]<class Stored>(Stored) {
+          blend<Stored>(args.out, static_cast<Real>(args.scale), strip, level, patch, dots);
+        });
+      });
+    });
+  });
+}
+
+void position_grad(const dispatch::LookupPositionGradArgs& args, Context& context) {
+  with_real(args.f1.dtype, [&]<class Real>(Real) {
+    for_each_strip<Real>(args, context, [&](const Strip<Real>& strip, const auto& each_patch) {
+      Real sums[2][kSlots] = {};
+      each_patch([&](int level, const Patch& patch, const Real* dots) {
+        const auto scale = static_cast<Real>(args.scale / (1 << level));
+        with_stored<Real>(args.grad.dtype, [&]<class Stored>(Stored) {
+          add_slopes<Stored>(args.grad, scale, strip, level, patch, dots, sums);
+        });
+      });
+      for (const int axis : {0, 1}) {
+        for (int row = 0; row < strip.height; ++row) {
+          std::copy_n(sums[axis] + row * kStripWidth, strip.width,
+                      args.grad_position.at<Real>(strip.batch, axis, strip.y + row, strip.x));
+        }
+      }
+    });
+  });
 }
 
 }  // namespace
 
 PERCEPT_REGISTER_CPU(lookup_stub, lookup);
+PERCEPT_REGISTER_CPU(lookup_position_grad_stub, position_grad);
 
 }  // namespace percept::cpu

@@ -60,6 +60,37 @@ void pack_pixels(const dispatch::View<4>& map, std::int64_t batch, std::int64_t 
   });
 }
 
+// The reverse, into a map that is contiguous or channels-last, times `scale`.
+template <class Real>
+void unpack_pixels(const Real* packed, Real scale, const dispatch::View<4>& map, std::int64_t batch,
+                   std::int64_t y, std::int64_t x, std::int64_t count) {
+  constexpr int kWidth = kLanes<Real>;
+  const std::int64_t channels = map.size[1], pitch = padded_channels<Real>(map);
+  with_stored<Real>(map.dtype, [&]<class Stored>(Stored) {
+    Stored* row = map.at<Stored>(batch, 0, y, x);
+    if (map.stride[1] == 1) {
+      for (std::int64_t p = 0; p < count; ++p) {
+        for (std::int64_t c = 0; c < channels; c += kWidth) {
+          store(row + p * map.stride[3] + c, load(packed + p * pitch + c) * scale, channels - c);
+        }
+      }
+      return;
+    }
+    for (std::int64_t c = 0; c < channels; c += kWidth) {
+      for (std::int64_t p = 0; p < count; p += kWidth) {
+        Vec<Real> block[kWidth];
+        unroll<kWidth>([&](auto i) {
+          block[i] = load(packed + std::min(p + i, count - 1) * pitch + c) * scale;
+        });
+        transpose(block);
+        for (int i = 0; i < kWidth && c + i < channels; ++i) {
+          store(row + (c + i) * map.stride[1] + p, block[i], count - p);
+        }
+      }
+    }
+  });
+}
+
 // A whole packed feature map. Strides count elements.
 template <class Real>
 struct PixelMap {
@@ -80,7 +111,7 @@ struct PixelMap {
       return shaped_like(map, map.at<Real>(), map.stride[0], map.stride[2], map.stride[3]);
     }
     const PixelMap packed = allocate_like(map, context);
-    Tasks(context, map.size[0] * packed.height, packed.row_stride).run([&](std::int64_t row) {
+    Tasks(context, map.size[0] * packed.height, packed.row_stride).run([&](std::int64_t row, int) {
       const std::int64_t batch = row / packed.height, y = row % packed.height;
       pack_pixels(map, batch, y, 0, packed.width, packed.row(batch, y));
     });

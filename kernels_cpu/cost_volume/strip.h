@@ -28,6 +28,7 @@ inline constexpr int kMaxLatticePoints = kMaxAxisPoints * kMaxAxisPoints;
 // A value for each lattice point and pixel of a strip is at [point * kSlotPitch + slot]. The
 // padding spreads one pixel's values over all the sets of the L1 cache.
 inline constexpr int kSlotPitch = kSlots + 16;
+inline constexpr int kLatticeValues = kMaxLatticePoints * kSlotPitch;
 
 struct Range {
   int begin, end;
@@ -38,11 +39,12 @@ struct Range {
 // One axis of a patch.
 struct LatticeAxis {
   int first_tap, taps;
+  bool blends;
   int step;  // tap t starts at point t * step; dilated taps do not share their two points
   int points;
   int offset[kMaxAxisPoints];  // of each point, from the window's first
 
-  LatticeAxis(const dispatch::WindowAxis& axis, int first) : first_tap(first) {
+  LatticeAxis(const dispatch::WindowAxis& axis, int first) : first_tap(first), blends(axis.blends) {
     step = axis.blends && axis.dilation > 1 ? 2 : 1;
     const int most = (kMaxAxisPoints - 1 - axis.blends) / step + 1;
     taps = std::min(axis.taps - first, most);
@@ -62,6 +64,9 @@ struct LatticeAxis {
 struct Patch {
   LatticeAxis y, x;
   int points() const { return y.points * x.points; }
+  // From a tap's first point to the others; 0 along an axis that does not blend.
+  int right() const { return x.blends ? kSlotPitch : 0; }
+  int below() const { return y.blends ? x.points * kSlotPitch : 0; }
   // Where the values of tap (i, j)'s first point start.
   int corner(int i, int j) const { return (i * y.step * x.points + j * x.step) * kSlotPitch; }
 };
@@ -149,6 +154,26 @@ struct Strip {
     }
   }
 
+  // Calls body(i, j, row, column) for each tap of the patch and each vector of the strip's pixels.
+  template <class Body>
+  PERCEPT_INLINE void for_each_tap(const Patch& patch, const Body& body) const {
+    for (int i = 0; i < patch.y.taps; ++i) {
+      for (int j = 0; j < patch.x.taps; ++j) {
+        for (int row = 0; row < height; ++row) {
+          for (int column = 0; column < width; column += kLanes<Real>) body(i, j, row, column);
+        }
+      }
+    }
+  }
+
+  // Where those values are in the result or its gradient.
+  template <class Stored>
+  PERCEPT_INLINE Stored* in_volume(const dispatch::View<6>& volume, int level, const Patch& patch,
+                                   int i, int j, int row, int column) const {
+    return volume.at<Stored>(batch, level, patch.y.first_tap + i, patch.x.first_tap + j, y + row,
+                             x + column);
+  }
+
   void place(const dispatch::LookupInputs& in, int level) {
     for (int slot = 0; slot < kSlots; ++slot) {
       const int row = slot / kStripWidth, column = slot % kStripWidth;
@@ -229,6 +254,17 @@ struct Strip {
   }
 };
 
+// The levels of a lookup, packed.
+template <class Real>
+struct LevelMaps {
+  PixelMap<Real> maps[dispatch::kMaxLevels];
+
+  LevelMaps(const dispatch::LookupInputs& in, dispatch::Context& context) {
+    for (int l = 0; l < in.level_count; ++l) maps[l] = PixelMap<Real>::from(in.levels[l], context);
+  }
+  const PixelMap<Real>& operator[](int level) const { return maps[level]; }
+};
+
 // Numbers the strips of f1 down each column of strips, so that consecutive ones share most of
 // their points and those stay in the L2 cache.
 class StripGrid {
@@ -240,6 +276,11 @@ class StripGrid {
 
   std::int64_t per_image() const { return rows_ * columns_; }
   std::int64_t count() const { return f1_.size[0] * per_image(); }
+
+  // Roughly the multiply-adds of one strip.
+  static std::int64_t cost(const dispatch::LookupInputs& in) {
+    return kSlots * (in.f1.size[1] + 8) * in.level_count * in.window.y.taps * in.window.x.taps;
+  }
 
   template <class Real>
   Strip<Real> strip(std::int64_t index) const {

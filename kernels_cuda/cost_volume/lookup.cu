@@ -22,13 +22,13 @@ struct LookupParams {
 };
 
 template <class T>
-__global__ void __launch_bounds__(kDotThreads, kDotBlocksPerMultiprocessor)
+__global__ void __launch_bounds__(kTileThreads, kTileBlocksPerMultiprocessor)
     lookup_kernel(const __grid_constant__ LookupParams p) {
   using Real = RealOf<T>;
   const LookupPlan& plan = p.plan;
   const Tile tile(plan, blockIdx.x);
-  SpanDots<Real> spans(plan);
-  spans.template compute<T>(plan, tile);
+  const Spans<Real> spans(plan);
+  span_dots<T>(plan, tile, spans);
 
   const int pixel = threadIdx.x % kTilePixels;
   if (!plan.f1.contains(tile.row(pixel), tile.column(pixel))) return;
@@ -40,10 +40,9 @@ __global__ void __launch_bounds__(kDotThreads, kDotBlocksPerMultiprocessor)
   };
 
   // A thread walks down a column of taps.
-  for (int j = threadIdx.x / kTilePixels; j < tile.taps_x; j += kDotThreads / kTilePixels) {
-    const Real* dot = spans.dots + pixel * plan.span_pitch + j * x.dilation;
-    T* out = p.out.at<T>(tile.batch, tile.level, tile.first_tap_y, tile.first_tap_x + j,
-                         tile.row(pixel), tile.column(pixel));
+  for (int j = threadIdx.x / kTilePixels; j < tile.taps_x; j += kThreadsPerPixel) {
+    const Real* dot = spans.values + pixel * plan.span_pitch + j * x.dilation;
+    T* out = tile.in_volume<T>(p.out, pixel, j);
     if (y.blends && y.dilation == 1) {  // each row of points serves two taps
       Real above = along_x(dot);
       for (int i = 0; i < tile.taps_y; ++i, out += p.out.stride[2]) {
@@ -62,8 +61,8 @@ __global__ void __launch_bounds__(kDotThreads, kDotBlocksPerMultiprocessor)
 void lookup(const dispatch::LookupArgs& args, dispatch::Context& context) {
   const LookupPlan plan(args, context);
   with_stored(args.f1.dtype, [&]<class T>(T) {
-    const Grid grid{plan.tiles() * plan.blocks_per_tile(), kDotThreads,
-                    SpanDots<RealOf<T>>::shared_bytes(plan)};
+    const Grid grid{plan.tiles() * plan.blocks_per_tile(), kTileThreads,
+                    span_dots_shared_bytes<T>(plan)};
     launch(context, lookup_kernel<T>, grid, {plan, args.out, args.scale});
   });
 }

@@ -77,7 +77,7 @@ bool has_vector_planes(const View<4>& map) {
                        map.dtype,
                        {map.size[0], map.size[1], map.size[2] * map.size[3]},
                        {map.stride[0], map.stride[1], map.stride[3]}};
-  return (map.size[2] == 1 || map.stride[2] == map.size[3]) && has_vectors_along(planes, 2);
+  return (map.size[2] == 1 || map.stride[2] == map.size[3]) && has_vectors_along(planes, 2, kVectorBytes / element_size(map.dtype));
 }
 
 }  // namespace
@@ -85,7 +85,7 @@ bool has_vector_planes(const View<4>& map) {
 PixelMap PixelMap::from(const View<4>& map, dispatch::Context& context) {
   const int height = static_cast<int>(map.size[2]), width = static_cast<int>(map.size[3]);
   const int bytes = element_size(map.dtype);
-  if (map.numel() == 0 || has_vectors_along(map, 1)) {
+  if (map.numel() == 0 || has_vectors_along(map, 1, kVectorBytes / bytes)) {
     return {map.at<const char>(),
             map.stride[0] * bytes,
             map.stride[2] * bytes,

@@ -7,6 +7,7 @@
 #include "dispatch/arithmetic.h"
 #include "dispatch/context.h"
 #include "dispatch/view.h"
+#include "kernels_cuda/runtime.cuh"
 #include "kernels_cuda/storage.cuh"
 
 namespace percept::cuda {
@@ -29,8 +30,7 @@ struct PixelMap {
   }
 
   __device__ __forceinline__ bool contains(int y, int x) const {
-    return static_cast<unsigned>(y) < static_cast<unsigned>(height) &&
-           static_cast<unsigned>(x) < static_cast<unsigned>(width);
+    return is_within(y, height) && is_within(x, width);
   }
 };
 

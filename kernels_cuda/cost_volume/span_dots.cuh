@@ -13,18 +13,13 @@
 
 namespace percept::cuda {
 
-// Two blocks fill the registers of a multiprocessor, and one's epilogue hides the other's loads.
-inline constexpr int kDotWarps = 8;
-inline constexpr int kDotThreads = kDotWarps * kWarp;
-inline constexpr int kDotBlocksPerMultiprocessor = 2;
-
 // Streams the rows of both operands, the tile's pixels and then a pass of points, through shared
 // memory, a chunk of channels at a time. It runs ahead across passes, so the pipeline fills once.
 class RowStream {
  public:
   // Warps stand two deep along the pixels. Along the points they take turns at units of 16, so
   // that a short last pass is shared evenly.
-  static constexpr int kUnitPitch = kDotWarps / 2 * 16;
+  static constexpr int kUnitPitch = kTileWarps / 2 * 16;
   static constexpr int kUnitsPerWarp = 3;
   static constexpr int kPassPoints = kUnitsPerWarp * kUnitPitch;
   static constexpr int kRows = kTilePixels + kPassPoints;
@@ -61,7 +56,7 @@ class RowStream {
   }
 
  private:
-  static constexpr int kRowsAtOnce = kDotThreads / kChunkVectors;
+  static constexpr int kRowsAtOnce = kTileThreads / kChunkVectors;
   static constexpr int kRowsPerThread = kRows / kRowsAtOnce;
   static constexpr int kPixelRowsPerThread = kTilePixels / kRowsAtOnce;
 
@@ -189,7 +184,7 @@ __device__ __forceinline__ void scattered_dots(const LookupPlan& plan, const Til
   const int member = threadIdx.x % kTeam;
   // A multiple of the teams in a block, so all lanes reach the shuffles together.
   const int jobs = kTilePixels * dispatch::ceil_div(tile.span_points(), kPoints);
-  for (int job = threadIdx.x / kTeam; job < jobs; job += kDotThreads / kTeam) {
+  for (int job = threadIdx.x / kTeam; job < jobs; job += kTileThreads / kTeam) {
     const int pixel = job % kTilePixels, first = job / kTilePixels * kPoints;
     const int2 origin = origins[pixel];
     const char* points[kPoints];
@@ -220,10 +215,7 @@ __device__ __forceinline__ void scattered_dots(const LookupPlan& plan, const Til
     }
 #pragma unroll
     for (int k = 0; k < kPoints; ++k) {
-#pragma unroll
-      for (int other = 1; other < kTeam; other *= 2) {
-        sums[k] += __shfl_xor_sync(kAllLanes, sums[k], other);
-      }
+      sums[k] = sum_lanes<kTeam>(sums[k]);
       if (member == k % kTeam && points[k] != nullptr) {
         dots[pixel * plan.span_pitch + first + k] = sums[k];
       }
@@ -231,41 +223,26 @@ __device__ __forceinline__ void scattered_dots(const LookupPlan& plan, const Til
   }
 }
 
-// The block's shared memory, in the order of the members.
-template <class Real>
-struct SpanDots {
-  Placements<Real>& placements;
-  Real* dots;  // [pixel * span_pitch + point of its span]
-  char* stages;
+template <class T>
+int span_dots_shared_bytes(const LookupPlan& plan) {
+  return Spans<RealOf<T>>::shared_bytes(plan) + (plan.tensor_cores ? RowStream::kBytes : 0);
+}
 
-  static int shared_bytes(const LookupPlan& plan) {
-    return sizeof(Placements<Real>) + kTilePixels * plan.span_pitch * sizeof(Real) +
-           (plan.tensor_cores ? RowStream::kBytes : 0);
-  }
-
-  __device__ __forceinline__ explicit SpanDots(const LookupPlan& plan)
-      : placements(*reinterpret_cast<Placements<Real>*>(shared_memory())),
-        dots(reinterpret_cast<Real*>(&placements + 1)),
-        stages(reinterpret_cast<char*>(dots + kTilePixels * plan.span_pitch)) {}
-
-  // Points outside the level give 0. Ends with a barrier.
-  template <class T>
-  __device__ __forceinline__ void compute(const LookupPlan& plan, const Tile& tile) {
-    for (int i = threadIdx.x; i < kTilePixels * plan.span_pitch / kPerVector<Real>;
-         i += kDotThreads) {
-      store_vector(dots + i * kPerVector<Real>, Vector<Real>{});
+// Places the tile and fills the spans; points outside the level give 0. Ends with a barrier.
+template <class T, class Real>
+__device__ __forceinline__ void span_dots(const LookupPlan& plan, const Tile& tile,
+                                          const Spans<Real>& spans) {
+  spans.clear();
+  const Region region = tile.place(plan, spans.placements);
+  if (region.width == 0 || plan.vectors == 0) return;
+  if constexpr (kAmpere && kSuitsTensorCores<T>) {
+    if (plan.tensor_cores && tile.shares(region)) {
+      shared_dots<T>(plan, tile, region, spans.placements.origin, spans.end, spans.values);
+      return __syncthreads();
     }
-    const Region region = tile.place(plan, placements);
-    if (region.width == 0 || plan.vectors == 0) return;
-    if constexpr (kAmpere && kSuitsTensorCores<T>) {
-      if (plan.tensor_cores && tile.shares(region)) {
-        shared_dots<T>(plan, tile, region, placements.origin, stages, dots);
-        return __syncthreads();
-      }
-    }
-    scattered_dots<T>(plan, tile, placements.origin, dots);
-    __syncthreads();
   }
-};
+  scattered_dots<T>(plan, tile, spans.placements.origin, spans.values);
+  __syncthreads();
+}
 
 }  // namespace percept::cuda

@@ -1,16 +1,11 @@
 // Chooses the tiles and patches of a lookup.
 #include "kernels_cuda/cost_volume/tile.cuh"
 
+#include "kernels_cuda/tensor_core.cuh"
+
 namespace percept::cuda {
-namespace {
 
 using dispatch::ceil_div;
-
-// Tensor cores truncate as they accumulate. Beyond this depth that could exceed float32's
-// tolerance where all products have one sign.
-constexpr std::int64_t kMostFloat32Channels = 1024;
-
-}  // namespace
 
 LookupPlan::LookupPlan(const dispatch::LookupInputs& in, dispatch::Context& context)
     : f1(PixelMap::from(in.f1, context)),
@@ -49,9 +44,7 @@ LookupPlan::LookupPlan(const dispatch::LookupInputs& in, dispatch::Context& cont
   tiles_y = ceil_div(f1.height, kTilePixels >> tile_width_log2);
   tiles_x = ceil_div(f1.width, 1 << tile_width_log2);
 
-  const dispatch::DType dtype = in.f1.dtype;
-  tensor_cores = device_traits(context).ampere && dtype != dispatch::DType::kFloat64 &&
-                 (dtype != dispatch::DType::kFloat32 || in.f1.size[1] <= kMostFloat32Channels);
+  tensor_cores = use_tensor_cores(context, in.f1.dtype, in.f1.size[1]);
 }
 
 }  // namespace percept::cuda

@@ -11,6 +11,7 @@
 #include "dispatch/arithmetic.h"
 #include "dispatch/stubs/cost_volume/lookup.h"
 #include "kernels_cuda/cost_volume/pixels.cuh"
+#include "kernels_cuda/ptx.cuh"
 #include "kernels_cuda/runtime.cuh"
 
 namespace percept::cuda {
@@ -24,6 +25,14 @@ inline constexpr int kMaxSpanPoints = 121;
 // Tensor cores multiply the tile by its whole region, and a pixel-by-pixel path reads 64 spans.
 // They break even at about this many spans of region.
 inline constexpr int kMostSpansShared = 24;
+
+// Two such blocks fill the registers of a multiprocessor; one computes while the other waits.
+inline constexpr int kTileWarps = 8;
+inline constexpr int kTileThreads = kTileWarps * kWarp;
+inline constexpr int kTileBlocksPerMultiprocessor = 2;
+
+// Where each tap is handled once, the threads of a pixel take turns at the columns of taps.
+inline constexpr int kThreadsPerPixel = kTileThreads / kTilePixels;
 
 // What the host decides for a call.
 struct LookupPlan {
@@ -49,6 +58,29 @@ struct alignas(128) Placements {
   int2 origin[kTilePixels];  // .y and .x; far away for a pixel outside f1
   Real fy[kTilePixels], fx[kTilePixels];
   int4 bounds[kTilePixels / kWarp];  // each warp's share of the region
+};
+
+// In shared memory: a value for each point of each pixel's span, after the placements.
+template <class Real>
+struct Spans {
+  Placements<Real>& placements;
+  Real* values;  // [pixel * span_pitch + point]
+  char* end;
+
+  static int shared_bytes(const LookupPlan& plan) {
+    return sizeof(Placements<Real>) + kTilePixels * plan.span_pitch * sizeof(Real);
+  }
+
+  __device__ __forceinline__ explicit Spans(const LookupPlan& plan)
+      : placements(*reinterpret_cast<Placements<Real>*>(shared_memory())),
+        values(reinterpret_cast<Real*>(&placements + 1)),
+        end(reinterpret_cast<char*>(values + kTilePixels * plan.span_pitch)) {}
+
+  __device__ __forceinline__ void clear() const {
+    char* vector = reinterpret_cast<char*>(values) + threadIdx.x * kVectorBytes;
+#pragma unroll 1
+    for (; vector < end; vector += kTileThreads * kVectorBytes) store_vector(vector, Vector<Real>{});
+  }
 };
 
 struct Region {
@@ -88,6 +120,12 @@ struct Tile {
   __device__ __forceinline__ int column(int pixel) const {
     return x + (pixel & ((1 << width_log2) - 1));
   }
+  // Where a pixel's tap (0, j) of this patch is in the result or its gradient.
+  template <class T>
+  __device__ __forceinline__ T* in_volume(const dispatch::View<6>& volume, int pixel, int j) const {
+    return volume.at<T>(batch, level, first_tap_y, first_tap_x + j, row(pixel), column(pixel));
+  }
+
   __device__ __forceinline__ int span_points() const { return span_y * span_x; }
 
   __device__ __forceinline__ bool spans(int2 origin, int2 point) const {

@@ -1,5 +1,6 @@
 // The C++ interface, through the shared libraries.
 #include <ATen/ops/ones.h>
+#include <ATen/ops/rand.h>
 #include <ATen/ops/zeros.h>
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
@@ -22,6 +23,27 @@ TEST(Api, SamplesOnEveryCapability) {
     EXPECT_EQ(volume.sum().item<float>(), 3 * 88 * 88);
   }
   EXPECT_EQ(percept::cpu_capability(), initial);
+}
+
+// Each volume is linear in f1 and in f2, or in both together, so <gradient, map> gives its sum back.
+TEST(Api, EveryCostVolumeHasGradients) {
+  using Volume = std::function<at::Tensor(const at::Tensor&, const at::Tensor&)>;
+  const at::Tensor position = at::rand({2, 2, 6, 8}).mul(4);
+  const std::pair<Volume, int> volumes_and_degrees[] = {
+      {[&](auto a, auto b) { return percept::sample_cost_volume(a, b, position, {1, 2}); }, 2},
+      {[](auto a, auto b) { return percept::correlation(a, b, 1, {3, 5}); }, 2},
+      {[&](auto a, auto b) { return percept::FlowPyramid(a, b, 2, 1)(position); }, 2},
+      {[&](auto a, auto b) { return percept::StereoPyramid(a, b)(position); }, 2},
+      {[](auto a, auto b) { return percept::groupwise_cost_volume(a, b, 3, 2); }, 2},
+      {[](auto a, auto b) { return percept::concat_cost_volume(a, b, 3); }, 1},
+  };
+  for (const auto& [volume, degree] : volumes_and_degrees) {
+    const at::Tensor maps = at::rand({2, 2, 4, 6, 8}, at::kDouble).requires_grad_();
+    const at::Tensor sum = volume(maps[0], maps[1]).sum();
+    sum.backward();
+    EXPECT_GT(sum.item<double>(), 1);
+    EXPECT_NEAR(maps.grad().mul(maps).sum().item<double>(), degree * sum.item<double>(), 1e-9);
+  }
 }
 
 TEST(Api, NamesWhatIsWrong) {

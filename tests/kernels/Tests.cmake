@@ -4,7 +4,10 @@ set(skipped 77)
 add_library(kernel_suite OBJECT
   support/array.cpp
   support/context.cpp
-  kernels/cost_volume/lookup_test.cpp)
+  kernels/cost_volume/concat_test.cpp
+  kernels/cost_volume/lookup_backward_test.cpp
+  kernels/cost_volume/lookup_test.cpp
+  kernels/cost_volume/shifted_products_test.cpp)
 target_link_libraries(kernel_suite PRIVATE percept_headers GTest::gtest)
 
 function(percept_kernel_program name)

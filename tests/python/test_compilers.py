@@ -4,12 +4,12 @@ import io
 
 import pytest
 import torch
+from torch.overrides import TorchFunctionMode
+from torch.utils._pytree import tree_map_only
 
 import torch_percept as tp
 from support import assert_close
-from support.cases import TYPICAL
-
-every_operator = pytest.mark.parametrize("case", TYPICAL, ids=lambda case: case.name)
+from support.cases import TYPICAL, every_operator
 
 
 class Wrapper(torch.nn.Module):
@@ -28,21 +28,43 @@ def reloaded(model, module):
     return module.load(file)
 
 
+class RecordedCalls(TorchFunctionMode):
+    def __init__(self):
+        super().__init__()
+        self.calls = []
+
+    def __torch_function__(self, function, types, args=(), kwargs=None):
+        if getattr(function, "_qualified_op_name", "").startswith("percept::"):
+            self.calls.append((function.default, args, kwargs))
+        return function(*args, **(kwargs or {}))
+
+
 @every_operator
 def test_opcheck(case, device):
-    operator = getattr(torch.ops.percept, case.operator).default
-    report = torch.library.opcheck(operator, case.inputs(device), case.options)
-    assert set(report.values()) == {"SUCCESS"}
+    with RecordedCalls() as recorded:
+        case(*case.inputs(device))
+    assert recorded.calls
+    for operator, args, kwargs in recorded.calls:
+        leaves = tree_map_only(torch.Tensor, lambda x: x.requires_grad_(), args)
+        assert set(torch.library.opcheck(operator, leaves, kwargs).values()) == {"SUCCESS"}
 
 
 @every_operator
 def test_compiles_once_for_all_sizes(case, device):
+    def check(inputs):
+        leaves = case.differentiable(inputs)
+        out = compiled(leaves)
+        assert_close(out, case.reference(*inputs))
+        grad = torch.randn_like(out)
+        actual = torch.autograd.grad(out, leaves, grad)
+        for pair in zip(actual, case.reference_gradients(inputs, grad), strict=True):
+            assert_close(*pair)
+
     torch.compiler.reset()
     compiled = torch.compile(Wrapper(case), fullgraph=True, dynamic=True)
-    first, second = case.inputs(device, batch=3, grow=5), case.inputs(device, batch=5, grow=9)
-    assert_close(compiled(first), case.reference(*first))
+    check(case.inputs(device, batch=3, grow=5))
     with torch.compiler.set_stance("fail_on_recompile"):
-        assert_close(compiled(second), case.reference(*second))
+        check(case.inputs(device, batch=5, grow=13))
 
 
 @every_operator
@@ -66,6 +88,11 @@ class EveryFunction(torch.nn.Module):
             tp.sample_cost_volume(f1, f2, position),
             tp.sample_cost_volume(f1, f2, position, 2, mode="nearest"),
             tp.sample_cost_volume(f1, f2, position, (1, 2), dilation=2, scale=0.5),
+            tp.correlation(f1, f2, patch_size=(3, 5), scale=0.5),
+            tp.groupwise_cost_volume(f1, f2, 5, groups=2),
+            tp.concat_cost_volume(f1, f2, 5),
+            tp.FlowPyramid(f1, f2, 2, 1)(position),
+            tp.StereoPyramid(f1, f2)(position),
         ]
 
 

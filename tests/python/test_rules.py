@@ -6,10 +6,7 @@ import pytest
 import torch
 
 from support import LAYOUTS, TOLERANCE, assert_close
-from support.cases import CASES, TYPICAL
-
-every_case = pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
-every_operator = pytest.mark.parametrize("case", TYPICAL, ids=lambda case: case.name)
+from support.cases import every_case, every_operator
 
 
 @every_case

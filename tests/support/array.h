@@ -27,6 +27,15 @@ enum class Layout {
 // Rounds to nearest even, by arithmetic that the kernels do not share.
 double rounded_to(DType dtype, double value);
 
+// Calls body(indices) for each element of a shape, in row-major order.
+template <class Body>
+void for_each_index(const Shape& shape, const Body& body) {
+  for (Shape at(shape.size()); at[0] < shape[0];) {
+    body(at);
+    for (auto dim = at.size() - 1; ++at[dim] == shape[dim] && dim > 0; --dim) at[dim] = 0;
+  }
+}
+
 class Array {
  public:
   explicit Array(Shape shape);  // zeros

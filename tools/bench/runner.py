@@ -49,6 +49,8 @@ def _measure(case: Case, inputs: list[Tensor], grad: Tensor | None, ceilings: Ce
         try:
             work = _prepare(case, peer, inputs, grad)
             errors[name] = _error(work(), expected)
+        except NotImplementedError:
+            continue
         except Exception as error:  # a missing or failing peer must not end the run
             absent[name] = f"{type(error).__name__}: {error}".splitlines()[0]
             continue

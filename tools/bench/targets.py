@@ -44,6 +44,29 @@ def share_of_matmul(share: float) -> Target:
     )
 
 
+def near_floor(factor: float) -> Target:
+    """At most `factor` times the row's floor."""
+
+    def judge(row: Row, _: Sequence[Row]) -> Verdict:
+        ratio = row.seconds[OURS] / row.floor_seconds
+        return Verdict(f"at most {factor:g}x the floor", f"{ratio:.2f}x", ratio <= factor)
+
+    return judge
+
+
+def less_memory(factor: float, than: str) -> Target:
+    """At most one `factor`-th of a contender's peak memory."""
+
+    def judge(row: Row, _: Sequence[Row]) -> Verdict | None:
+        if than not in row.peak_bytes:
+            return None
+        ours, theirs = row.peak_bytes[OURS], row.peak_bytes[than]
+        measured = f"{ours / 1e6:.0f} of {theirs / 1e6:.0f} MB"
+        return Verdict(f"1/{factor:g} of the memory of {than}", measured, factor * ours <= theirs)
+
+    return judge
+
+
 def within(factor: float, case: str | None = None, direction: str | None = None) -> Target:
     """At most `factor` times our time in an earlier row, of another case or direction."""
 

@@ -48,6 +48,8 @@ def median_seconds(works: Mapping[str, Work], device: str) -> dict[str, float]:
         clock(work)
     for _ in range(_ROUNDS):
         for name, work in works.items():
+            if sum(samples[name]) > 2 * _ROUNDS * turn:  # so slow that one call tells enough
+                continue
             taken = [clock(work)]
             while sum(taken) < turn and len(taken) < _MOST_CALLS_PER_ROUND:
                 taken.append(clock(work))

@@ -6,6 +6,8 @@
 
 #include <cstdint>
 #include <string_view>
+#include <tuple>
+#include <vector>
 
 namespace percept {
 
@@ -23,5 +25,52 @@ PERCEPT_API at::Tensor sample_cost_volume(const at::Tensor& f1, const at::Tensor
                                           const at::Tensor& offset, Pair radius = 4,
                                           std::int64_t dilation = 1,
                                           std::string_view mode = "bilinear", double scale = 1.0);
+
+// f1, f2 [B, C, H, W] -> [B, patch height, patch width, oH, oW].
+PERCEPT_API at::Tensor correlation(const at::Tensor& f1, const at::Tensor& f2, Pair kernel_size = 1,
+                                   Pair patch_size = 1, Pair stride = 1, Pair padding = 0,
+                                   Pair dilation = 1, Pair dilation_patch = 1, double scale = 1.0);
+
+// left, right [B, C, H, W] -> [B, groups, disparities, H, W].
+PERCEPT_API at::Tensor groupwise_cost_volume(const at::Tensor& left, const at::Tensor& right,
+                                             std::int64_t disparities, std::int64_t groups = 1);
+
+// left, right [B, C, H, W] -> [B, 2 C, disparities, H, W].
+PERCEPT_API at::Tensor concat_cost_volume(const at::Tensor& left, const at::Tensor& right,
+                                          std::int64_t disparities);
+
+// What the two classes below keep: channels-last copies of f1 and of each level of f2.
+PERCEPT_API std::tuple<at::Tensor, std::vector<at::Tensor>> build_pyramid(
+    const at::Tensor& f1, const at::Tensor& f2, std::int64_t levels = 4, std::int64_t radius = 4,
+    bool stereo = false);
+
+// Their lookup, in any list of levels.
+PERCEPT_API at::Tensor pyramid_lookup(const at::Tensor& f1, at::TensorList levels,
+                                      const at::Tensor& coords, std::int64_t radius = 4,
+                                      bool stereo = false);
+
+// RAFT's lookup without an all-pairs volume. Build it once per image pair, and call it with coords
+// [B, 2, H, W] for [B, levels * taps, H, W].
+template <bool Stereo>
+class Pyramid {
+ public:
+  Pyramid(const at::Tensor& f1, const at::Tensor& f2, std::int64_t levels = 4,
+          std::int64_t radius = 4)
+      : radius_(radius) {
+    std::tie(f1_, levels_) = build_pyramid(f1, f2, levels, radius, Stereo);
+  }
+
+  at::Tensor operator()(const at::Tensor& coords) const {
+    return pyramid_lookup(f1_, levels_, coords, radius_, Stereo);
+  }
+
+ private:
+  at::Tensor f1_;
+  std::vector<at::Tensor> levels_;
+  std::int64_t radius_;
+};
+
+using FlowPyramid = Pyramid<false>;
+using StereoPyramid = Pyramid<true>;
 
 }  // namespace percept

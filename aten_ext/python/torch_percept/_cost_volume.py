@@ -1,7 +1,6 @@
 """Cost volumes for optical flow and stereo."""
 
 from collections.abc import Sequence
-from typing import cast
 
 from torch import Tensor
 
@@ -36,7 +35,53 @@ def sample_cost_volume(
     Returns:
         [B, 2 ry + 1, 2 rx + 1, H, W], of the type of `f1`.
     """
-    return cast(
-        Tensor,
-        ops.sample_cost_volume(f1, f2, offset, radius, dilation=dilation, mode=mode, scale=scale),
+    return ops.sample_cost_volume(f1, f2, offset, radius, dilation=dilation, mode=mode, scale=scale)
+
+
+@scripts_as_operator
+def correlation(
+    f1: Tensor,
+    f2: Tensor,
+    kernel_size: IntOrPair = 1,
+    patch_size: IntOrPair = 1,
+    stride: IntOrPair = 1,
+    padding: IntOrPair = 0,
+    dilation: IntOrPair = 1,
+    dilation_patch: IntOrPair = 1,
+    *,
+    scale: float = 1.0,
+) -> Tensor:
+    """Dot products of `f1` with `f2` under each shift of a patch, as in FlowNet and PWC-Net.
+
+    Args:
+        f1: [B, C, H, W].
+        f2: The same shape. Reads outside it are 0.
+        kernel_size: With `stride`, `padding` and `dilation`, the window over which the products
+            are added up, as for a convolution. Each is an int or (vertical, horizontal).
+        patch_size: The number of shifts. Shift i is dilation_patch * (i - (patch_size - 1) // 2).
+        scale: Multiplies each sum before it is rounded to the result's type.
+
+    Returns:
+        [B, patch height, patch width, oH, oW], of the type of `f1`.
+    """
+    return ops.correlation(
+        f1, f2, kernel_size, patch_size, stride, padding, dilation, dilation_patch, scale=scale
     )
+
+
+@scripts_as_operator
+def groupwise_cost_volume(left: Tensor, right: Tensor, disparities: int, groups: int = 1) -> Tensor:
+    """The mean of left[x] * right[x - d] over each group of consecutive channels; 0 where x < d.
+
+    Takes [B, C, H, W] and returns [B, groups, disparities, H, W].
+    """
+    return ops.groupwise_cost_volume(left, right, disparities, groups)
+
+
+@scripts_as_operator
+def concat_cost_volume(left: Tensor, right: Tensor, disparities: int) -> Tensor:
+    """left[x] stacked on right[x - d]; 0 where x < d.
+
+    Takes [B, C, H, W] and returns [B, 2 C, disparities, H, W].
+    """
+    return ops.concat_cost_volume(left, right, disparities)

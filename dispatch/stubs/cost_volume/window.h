@@ -8,13 +8,10 @@
 
 namespace percept::dispatch {
 
-// With these limits every coordinate fits an int, kFarAway included.
-inline constexpr std::int64_t kMaxImageSide = 1 << 28;
-inline constexpr std::int64_t kMaxRadius = 1 << 10;
-inline constexpr std::int64_t kMaxDilation = 1 << 16;
+// Beyond every image, and still safe to add a window to.
 inline constexpr int kFarAway = 1 << 30;
 
-// What the position tensor holds.
+// What the position tensor holds. Exported models store these numbers.
 enum class Anchor : std::uint8_t {
   kOffset,  // (x, y) relative to the pixel
   kFlow,    // (x, y) in level 0; each level halves both

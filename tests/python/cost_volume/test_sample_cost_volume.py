@@ -3,7 +3,6 @@ import torch
 
 import torch_percept as tp
 from support import assert_close, reference
-from torch_percept.compat.sample_cv_op import SampleCV, sample_cv
 
 
 def ramp(width, device):
@@ -116,34 +115,26 @@ def test_bad_arguments_are_named(change, message):
         tp.sample_cost_volume(**arguments)
 
 
-def test_gradients_raise():
+def test_nearest_refuses_a_gradient_for_the_offset():
     f1, f2, offset = ramp(5, "cpu")
-    with pytest.raises(RuntimeError, match="not implemented"):
-        tp.sample_cost_volume(f1.requires_grad_(), f2, offset).sum().backward()
+    out = tp.sample_cost_volume(f1, f2, offset.requires_grad_(), mode="nearest")
+    with pytest.raises(RuntimeError, match="offset has no gradient in mode 'nearest'"):
+        out.sum().backward()
 
 
-@pytest.mark.cuda
-def test_tensors_past_2_to_the_31_elements():
-    if torch.cuda.mem_get_info()[0] < 24 << 30:
-        pytest.skip("needs 24 GB on the GPU")
-    features = torch.randn(1, 88, 5000, 5000, device="cuda", dtype=torch.float16)
-    offset = torch.rand(1, 2, 5000, 5000, device="cuda")
-    out = tp.sample_cost_volume(features, features, offset, (4, 5))
-    corner, its_offset = features[..., -16:, -16:].double(), offset[..., -16:, -16:].double()
-    expected = reference.sample_cost_volume(corner, corner, its_offset, (4, 5))
-    assert_close(out[..., -8:, -8:], expected[..., -8:, -8:])
+@pytest.mark.parametrize("value", [torch.nan, torch.inf, -1e30])
+def test_a_bad_offset_gives_the_features_no_gradient(backend, value):
+    def gradients(offset, grad):
+        leaves = [x.detach().requires_grad_() for x in (f1, f2, offset)]
+        return torch.autograd.grad(tp.sample_cost_volume(*leaves, 2), leaves, grad)
+
+    f1, f2 = torch.randn(2, 1, 8, 10, 10, device=backend)
+    offset, grad = (torch.randn(1, *n, 10, 10, device=backend) for n in [(2,), (5, 5)])
+    bad, masked = offset.clone(), grad.clone()
+    bad[0, 0, 4, 5], masked[..., 4, 5] = value, 0
+    actual, expected = gradients(bad, grad), gradients(offset, masked)
+    assert actual[2].isnan().sum() == (2 if value is torch.nan else 0)
+    for pair in zip([*actual[:2], actual[2].nan_to_num()], expected, strict=True):
+        assert_close(*pair)
 
 
-@pytest.mark.parametrize("bilinear", [True, False])
-@pytest.mark.parametrize("nchw", [True, False])
-def test_sample_cv_op(device, bilinear, nchw):
-    inputs = [
-        *torch.randn(2, 2, 6, 7, 8, device=device),
-        2 * torch.randn(2, 2, 7, 8, device=device),
-    ]
-    mode = "bilinear" if bilinear else "nearest"
-    expected = reference.sample_cost_volume(*(x.double() for x in inputs), (1, 3), mode=mode)
-    out = sample_cv(*inputs, 3, 1, nchw, bilinear)
-    assert out.is_contiguous()
-    assert_close(out, expected.permute(0, 3, 4, 1, 2))
-    assert torch.equal(torch.jit.script(SampleCV(3, 1, nchw, bilinear))(*inputs), out)

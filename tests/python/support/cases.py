@@ -1,28 +1,50 @@
-"""One table of operator calls. test_rules.py holds each to the rules for every operator."""
+"""One table of operator calls. The tests of the rules for every operator run over it."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+import pytest
 import torch
 
 import torch_percept as tp
 from support import reference
 
 
+def flow_pyramid(f1, f2, coords, levels=4, radius=4):
+    return tp.FlowPyramid(f1, f2, levels, radius)(coords)
+
+
+def stereo_pyramid(f1, f2, coords, levels=4, radius=4):
+    return tp.StereoPyramid(f1, f2, levels, radius)(coords)
+
+
 @dataclass
 class Case:
     name: str
-    operator: str  # its name in torch_percept, torch.ops.percept and the reference
+    function: Callable  # the reference has one of the same name
     shapes: list[tuple[int, ...]]  # of the features, less the batch
     options: dict = field(default_factory=dict)
     position: Callable | None = None  # from (batch, height, width); never narrowed
 
     def __call__(self, *inputs):
-        return getattr(tp, self.operator)(*inputs, **self.options)
+        return self.function(*inputs, **self.options)
 
     def reference(self, *inputs):
         exact = [x.cpu().double() for x in inputs]
-        return getattr(reference, self.operator)(*exact, **self.options)
+        return getattr(reference, self.function.__name__)(*exact, **self.options)
+
+    def differentiable(self, inputs):
+        """Detached inputs, of which those that have a gradient require it."""
+        count = 2 if self.options.get("mode") == "nearest" else len(inputs)
+        return [x.detach().requires_grad_(i < count) for i, x in enumerate(inputs)]
+
+    def gradients(self, inputs, grad, function=None):
+        leaves = self.differentiable(inputs)
+        out = (function or self)(*leaves)
+        return torch.autograd.grad(out, [x for x in leaves if x.requires_grad], grad.to(out))
+
+    def reference_gradients(self, inputs, grad):
+        return self.gradients([x.cpu().double() for x in inputs], grad, self.reference)
 
     def inputs(self, device, dtype=torch.float32, batch=2, grow=0):
         shapes = [(batch, c, h + grow, w + grow) for c, h, w in self.shapes]
@@ -37,20 +59,45 @@ def offsets(spread):
     return lambda batch, height, width: spread * torch.randn(batch, 2, height, width)
 
 
-def sampling(name, channels=16, size=(13, 21), size2=None, spread=1.5, **options):
-    shapes = [(channels, *size), (channels, *(size2 or size))]
-    return Case(f"sample-{name}", "sample_cost_volume", shapes, options, offsets(spread))
+def coordinates(spread):
+    def make(batch, height, width):
+        x, y = torch.arange(width), torch.arange(height)
+        grid = torch.stack(torch.meshgrid(x, y, indexing="xy"))
+        return grid + offsets(spread)(batch, height, width)
 
+    return make
+
+
+def _family(prefix, function, position=None):
+    def make(name, channels=16, size=(13, 21), size2=None, spread=1.5, **options):
+        shapes = [(channels, *size), (channels, *(size2 or size))]
+        return Case(f"{prefix}-{name}", function, shapes, options, position and position(spread))
+
+    return make
+
+
+sampling = _family("sample", tp.sample_cost_volume, offsets)
+flow = _family("flow", flow_pyramid, coordinates)
+stereo = _family("stereo", stereo_pyramid, coordinates)
+correlation = _family("correlation", tp.correlation)
+groupwise = _family("groupwise", tp.groupwise_cost_volume)
+concat = _family("concat", tp.concat_cost_volume)
 
 # One for each operator, for the rules that do not depend on the parameters.
 TYPICAL = [
     sampling("typical", size=(12, 24), radius=(2, 3), scale=0.25),
+    flow("typical", size=(12, 24), levels=2, radius=2),
+    stereo("typical", size=(6, 24), levels=3, radius=2),
+    correlation("typical", size=(12, 24), patch_size=(3, 5), scale=0.25),
+    correlation("kernel", size=(12, 24), kernel_size=3, patch_size=3, stride=2, padding=1),
+    groupwise("typical", size=(6, 24), disparities=7, groups=4),
+    concat("typical", channels=4, size=(6, 24), disparities=7),
 ]
 
 CASES = [
     *TYPICAL,
     sampling("defaults"),
-    *(sampling(f"{c}-channels", channels=c, radius=2) for c in (1, 3, 33, 196)),
+    *(sampling(f"{c}-channels", channels=c, radius=1) for c in (1, 3, 33, 196)),
     sampling("nearest", mode="nearest", radius=(3, 1)),
     sampling("dilated", dilation=2, radius=3),
     sampling("dilated-far", dilation=11, radius=1, mode="nearest"),
@@ -59,4 +106,28 @@ CASES = [
     sampling("large-radius", channels=4, size=(9, 10), size2=(20, 20), radius=(9, 6)),
     sampling("one-row", channels=8, size=(3, 100), radius=(0, 30)),
     sampling("scattered", channels=8, size=(33, 40), spread=12, radius=1),
+    flow("one-pixel-level", channels=8, size=(15, 15)),
+    flow("empty-level", channels=3, size=(5, 9), size2=(3, 12), levels=3, radius=1),
+    stereo("wide", channels=33, size=(3, 70), size2=(3, 50), spread=6),
+    stereo("empty-level", channels=1, size=(2, 3), levels=3, radius=1),
+    *(correlation(f"{c}-channels", channels=c, patch_size=3) for c in (1, 3, 33, 196)),
+    correlation("defaults"),
+    correlation("pwc", size=(9, 36), patch_size=9),
+    correlation("flownet", size=(11, 28), patch_size=(7, 21), dilation_patch=2),
+    correlation("dispnet", size=(3, 140), patch_size=(1, 81)),
+    correlation("one-column", patch_size=(30, 1)),
+    correlation("even-patch", patch_size=(2, 4), dilation_patch=(2, 3)),
+    correlation("far-shifts", patch_size=3, dilation_patch=(20, 17)),
+    correlation("one-pixel", size=(1, 1), patch_size=3),
+    correlation("stride", patch_size=3, stride=(2, 3)),
+    correlation("padding", patch_size=3, padding=(0, 2)),
+    correlation("dilated-kernel", kernel_size=(2, 3), patch_size=2, dilation=(3, 2), padding=3),
+    groupwise("one-group", channels=33, disparities=12),
+    groupwise("eight-per-group", channels=24, size=(4, 60), disparities=48, groups=3),
+    groupwise("one-per-group", channels=3, size=(3, 5), disparities=9, groups=3),
+    concat("odd", channels=3, disparities=6),
+    concat("beyond-the-width", channels=1, size=(2, 4), disparities=9),
 ]
+
+every_case = pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
+every_operator = pytest.mark.parametrize("case", TYPICAL, ids=lambda case: case.name)

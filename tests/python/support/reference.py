@@ -48,3 +48,60 @@ def sample_cost_volume(f1, f2, offset, radius=4, *, dilation=1, mode="bilinear",
         offset = (offset + 0.5).floor()
     y, x = pixel_grid(f1)
     return scale * window(f1, f2, y + offset[:, 1], x + offset[:, 0], radius, dilation)
+
+
+def correlation(
+    f1, f2, kernel_size=1, patch_size=1, stride=1, padding=0, dilation=1, dilation_patch=1, scale=1.0
+):
+    axes = []
+    parameters = map(pair, (kernel_size, patch_size, stride, padding, dilation, dilation_patch))
+    for size, k, patch, s, pad, d, step in zip(f1.shape[2:], *parameters, strict=True):
+        places = torch.arange((size + 2 * pad - d * (k - 1) - 1) // s + 1, device=f1.device)
+        taps = [places * s - pad + u * d for u in range(k)]
+        axes.append((taps, [step * (i - (patch - 1) // 2) for i in range(patch)]))
+    (taps_y, shifts_y), (taps_x, shifts_x) = axes
+
+    def at(image, y, x):
+        return read(image, y[:, None].expand(len(image), -1, len(x)), x)
+
+    volume = [
+        sum((at(f1, y, x) * at(f2, y + dy, x + dx)).sum(1) for y in taps_y for x in taps_x)
+        for dy in shifts_y
+        for dx in shifts_x
+    ]
+    return scale * torch.stack(volume, 1).unflatten(1, (len(shifts_y), len(shifts_x)))
+
+
+def _pooled(image, rows):
+    height, width = image.shape[2] // rows * rows, image.shape[3] // 2 * 2
+    corners = [image[..., i:height:rows, j:width:2] for i in range(rows) for j in range(2)]
+    return sum(corners) / len(corners)
+
+
+def flow_pyramid(f1, f2, coords, levels=4, radius=4):
+    taps = []
+    for level in range(levels):
+        x, y = (coords / 2**level).unbind(1)
+        taps.append(window(f1, f2, y, x, radius).transpose(1, 2).flatten(1, 2))
+        f2 = _pooled(f2, 2)
+    return torch.cat(taps, 1) / f1.shape[1] ** 0.5
+
+
+def stereo_pyramid(f1, f2, coords, levels=4, radius=4):
+    taps = []
+    for level in range(levels):
+        x = coords[:, 0] / 2**level
+        taps.append(window(f1, f2, pixel_grid(f1)[0].expand_as(x), x, (0, radius))[:, 0])
+        f2 = _pooled(f2, 1)
+    return torch.cat(taps, 1) / f1.shape[1] ** 0.5
+
+
+def concat_cost_volume(left, right, disparities):
+    x = torch.arange(left.shape[3], device=left.device)
+    planes = [(x >= d) * torch.cat([left, right.roll(d, 3)], 1) for d in range(disparities)]
+    return torch.stack(planes, 2)
+
+
+def groupwise_cost_volume(left, right, disparities, groups=1):
+    first, second = concat_cost_volume(left, right, disparities).chunk(2, 1)
+    return (first * second).unflatten(1, (groups, -1)).mean(2)

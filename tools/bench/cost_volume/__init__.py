@@ -1,5 +1,5 @@
 """The cost volumes' cases."""
 
-from bench.cost_volume import sampling
+from bench.cost_volume import correlation, pyramid, sampling, stereo
 
-CASES = [*sampling.CASES]
+CASES = [*sampling.CASES, *correlation.CASES, *pyramid.CASES, *stereo.CASES]

@@ -10,7 +10,7 @@ import torch_percept as tp
 from bench.case import Case, Contender, Target, plain
 from bench.contenders import compiled, on_one_thread, on_tier
 from bench.cost_volume.offsets import pixel_grid, scattered, smooth
-from bench.targets import faster, microseconds, share_of_matmul, within
+from bench.targets import faster, microseconds, only, share_of_matmul, within
 
 CHANNELS, HEIGHT, WIDTH, RADIUS = 128, 112, 256, 4
 TAPS = 2 * RADIUS + 1
@@ -49,6 +49,9 @@ OUR_VARIANTS = {
 }
 
 
+CPU_TARGETS = [share_of_matmul(0.3), faster(1.8, "ours, default tier"), faster(1.7, "ours, one thread")]
+
+
 def _case(
     device: str,
     offsets: Callable[[int, int, int], Tensor],
@@ -66,6 +69,7 @@ def _case(
         flops=2 * batch * CHANNELS * HEIGHT * WIDTH * (TAPS + 1) ** 2,
         peers=peers,
         targets=targets,
+        backward=True,
     )
 
 
@@ -74,14 +78,14 @@ CASES = [
         "cpu",
         smooth,
         OUR_VARIANTS | GRID_SAMPLE,
-        [share_of_matmul(0.3), faster(1.8, "ours, default tier"), faster(1.7, "ours, one thread")],
+        [only(target, direction="forward") for target in CPU_TARGETS],
     ),
     _case("cpu", scattered, {}, []),
-    _case("cuda", smooth, GRID_SAMPLE, [microseconds(float32=300, float16=150)]),
+    _case("cuda", smooth, GRID_SAMPLE, [faster(1.5), microseconds(float32=300, float16=150)]),
     _case(
         "cuda",
         scattered,
         GRID_SAMPLE,
-        [microseconds(float32=6 * 300, float16=6 * 150), within(6, "sample, smooth")],
+        [faster(1.5), microseconds(float32=6 * 300, float16=6 * 150), only(within(6, "sample, smooth"), direction="forward")],
     ),
 ]

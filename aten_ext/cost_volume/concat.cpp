@@ -1,0 +1,84 @@
+// concat_cost_volume.
+#include "dispatch/stubs/cost_volume/concat.h"
+
+#include <ATen/ops/empty.h>
+#include <percept/cost_volume.h>
+
+#include "aten_ext/autograd.h"
+#include "aten_ext/bridge.h"
+#include "aten_ext/cost_volume/feature_maps.h"
+#include "aten_ext/registration.h"
+
+namespace percept {
+namespace aten {
+namespace {
+
+using at::Tensor;
+
+Tensor forward(const Tensor& left, const Tensor& right, std::int64_t disparities) {
+  const Checks check("concat_cost_volume");
+  check_feature_pair(check, {"left", left}, {"right", right});
+  check.in_range("disparities", disparities, 1, dispatch::kMaxShifts);
+  const auto size = left.sym_sizes();
+  Tensor out = at::empty_symint({size[0], size[1] * 2, disparities, size[2], size[3]}, left.options());
+  if (out.is_meta() || out.numel() == 0) return out;
+  run(dispatch::concat_stub, left,
+      {view_of<4>(with_dense_rows(left)), view_of<4>(with_dense_rows(right)), view_of<5>(out)});
+  return out;
+}
+
+std::tuple<Tensor, Tensor> backward(const Tensor& grad) {
+  const Checks check("_concat_cost_volume_backward");
+  check.rank({"grad", grad}, 5, "[B, 2C, D, H, W]");
+  check.floating({"grad", grad});
+  const auto size = grad.sym_sizes();
+  check.that(size[1] % 2 == 0 && size[2] > 0, "grad must be [B, 2C, D, H, W], got shape ", size);
+  const c10::SymDimVector shape{size[0], size[1] / 2, size[3], size[4]};
+  Tensor left = at::empty_symint(shape, grad.options()), right = at::empty_symint(shape, grad.options());
+  if (!grad.is_meta() && grad.numel() > 0) {
+    run(dispatch::concat_backward_stub, grad,
+        {view_of<4>(left), view_of<4>(right), view_of<5>(with_dense_rows(grad))});
+  }
+  return {left, right};
+}
+
+struct Concat : torch::autograd::Function<Concat> {
+  static Tensor forward(AutogradContext*, const Tensor& left, const Tensor& right,
+                        std::int64_t disparities) {
+    const at::AutoDispatchBelowADInplaceOrView below_autograd;
+    return concat_cost_volume(left, right, disparities);
+  }
+
+  static variable_list backward(AutogradContext*, const variable_list& grad) {
+    static const auto op =
+        find_operator<decltype(aten::backward)>("percept::_concat_cost_volume_backward");
+    const auto [left, right] = op.call(grad[0]);
+    return {left, right, Tensor()};
+  }
+};
+
+Tensor autograd(const Tensor& left, const Tensor& right, std::int64_t disparities) {
+  return Concat::apply(left, right, disparities);
+}
+
+TORCH_LIBRARY_FRAGMENT(percept, m) {
+  define(m, "concat_cost_volume(Tensor left, Tensor right, int disparities) -> Tensor");
+  register_for_devices<forward>(m, "concat_cost_volume");
+  register_autograd<autograd>(m, "concat_cost_volume");
+  register_autocast(m, "concat_cost_volume");
+
+  define(m, "_concat_cost_volume_backward(Tensor grad) -> (Tensor, Tensor)");
+  register_for_devices<backward>(m, "_concat_cost_volume_backward");
+  register_no_gradient(m, "_concat_cost_volume_backward");
+}
+
+}  // namespace
+}  // namespace aten
+
+at::Tensor concat_cost_volume(const at::Tensor& left, const at::Tensor& right,
+                              std::int64_t disparities) {
+  static const auto op = aten::find_operator<decltype(aten::forward)>("percept::concat_cost_volume");
+  return op.call(left, right, disparities);
+}
+
+}  // namespace percept

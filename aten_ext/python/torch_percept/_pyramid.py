@@ -1,0 +1,44 @@
+"""RAFT's lookups, without an all-pairs volume.
+
+TorchScript compiles these classes. It knows no inheritance, so each stands alone.
+"""
+
+import torch
+from torch import Tensor
+
+
+class FlowPyramid:
+    """Built once per image pair, and called with positions at each iteration.
+
+    Args:
+        f1: [B, C, H, W].
+        f2: [B, C, H2, W2]. Level l is `f2` after l 2x2 mean poolings.
+    """
+
+    def __init__(self, f1: Tensor, f2: Tensor, levels: int = 4, radius: int = 4) -> None:
+        self._f1, self._levels = torch.ops.percept.build_pyramid(f1, f2, levels, radius, False)
+        self._radius = radius
+
+    def __call__(self, coords: Tensor) -> Tensor:
+        """From [B, 2, H, W] positions (x, y) in `f2` to [B, levels * K * K, H, W].
+
+        K is 2 * radius + 1. Within a level, the x of a tap varies slowest.
+        """
+        return torch.ops.percept.pyramid_lookup(self._f1, self._levels, coords, self._radius, False)
+
+
+class StereoPyramid:
+    """Like `FlowPyramid`, but pools and looks along the width only.
+
+    Args:
+        f1: [B, C, H, W].
+        f2: [B, C, H, W2].
+    """
+
+    def __init__(self, f1: Tensor, f2: Tensor, levels: int = 4, radius: int = 4) -> None:
+        self._f1, self._levels = torch.ops.percept.build_pyramid(f1, f2, levels, radius, True)
+        self._radius = radius
+
+    def __call__(self, coords: Tensor) -> Tensor:
+        """From [B, 1 or 2, H, W], whose channel 0 is x in `f2`, to [B, levels * K, H, W]."""
+        return torch.ops.percept.pyramid_lookup(self._f1, self._levels, coords, self._radius, True)

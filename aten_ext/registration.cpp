@@ -1,0 +1,45 @@
+#include "aten_ext/registration.h"
+
+#include <ATen/autocast_mode.h>
+#include <torch/csrc/autograd/autograd_not_implemented_fallback.h>
+
+namespace percept::aten {
+namespace {
+
+at::Tensor narrowed(const at::Tensor& features) {
+  if (!features.defined()) return features;
+  const c10::DeviceType device = features.device().type();
+  if ((device != c10::kCPU && device != c10::kCUDA) || !at::autocast::is_autocast_enabled(device)) {
+    return features;
+  }
+  return at::autocast::cached_cast(at::autocast::get_autocast_dtype(device), features, device);
+}
+
+void autocast_features(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
+  const auto arguments = stack->end() - std::ssize(op.schema().arguments());
+  for (auto features = arguments; features != arguments + 2; ++features) {
+    *features = features->isTensor() ? c10::IValue(narrowed(features->toTensor()))
+                                     : c10::IValue(c10::fmap(features->toTensorVector(), narrowed));
+  }
+  const c10::impl::ExcludeDispatchKeyGuard autocast_off(c10::autocast_dispatch_keyset);
+  op.callBoxed(stack);
+}
+
+}  // namespace
+
+void define(torch::Library& library, const char* schema) {
+  library.def(schema, {at::Tag::pt2_compliant_tag});
+}
+
+void register_no_gradient(torch::Library& library, const char* name) {
+  library.impl(name, torch::dispatch(c10::DispatchKey::Autograd,
+                                     torch::autograd::autogradNotImplementedFallback()));
+}
+
+void register_autocast(torch::Library& library, const char* name) {
+  for (const auto key : {c10::DispatchKey::AutocastCPU, c10::DispatchKey::AutocastCUDA}) {
+    library.impl(name, torch::dispatch(key, torch::CppFunction::makeFromBoxedFunction<autocast_features>()));
+  }
+}
+
+}  // namespace percept::aten

@@ -1,0 +1,78 @@
+// Dot products at fixed shifts: the core of the correlation and of the group-wise volume.
+//
+//   out[b, i, j, y, x] = scale * <f1[b, :, y, x], f2[b, :, y + shifts.y[i], x + shifts.x[j]]>
+//
+// It is exactly 0 where the shifted pixel lies outside f2. All tensors share one type, and have
+// unit stride along W; their other strides are free, and may be negative. None is empty.
+#pragma once
+
+#include <cstdint>
+
+#include "dispatch/arithmetic.h"
+#include "dispatch/stub.h"
+#include "dispatch/view.h"
+
+namespace percept::dispatch {
+
+// The shifts first, first + step, ... along one axis, with step >= 1.
+struct ShiftAxis {
+  int first, step, count;
+
+  PERCEPT_HOST_DEVICE int operator[](int index) const { return first + index * step; }
+
+  // The number of shifts below `bound`.
+  PERCEPT_HOST_DEVICE int count_below(int bound) const {
+    const int below = bound <= first ? 0 : ceil_div(bound - first, step);
+    return below < count ? below : count;
+  }
+
+  // The negated shifts, in ascending order again.
+  ShiftAxis mirrored() const { return {-(*this)[count - 1], step, count}; }
+};
+
+struct Shifts {
+  ShiftAxis y, x;
+};
+
+struct ShiftedProductsArgs {
+  View<4> f1, f2;  // [B, C, H, W]
+  Shifts shifts;
+  double scale;
+  View<5> out;  // [B, shifts y, shifts x, H, W]
+};
+
+// Each of the two gradients gathers shifted pixels of the other map, so neither needs atomics:
+//
+//   target[b, c, p] = scale * sum over shifts s of weights[b, s, q] * source[b, c, p + s]
+//
+// where q is p, or p + s if `weights_at_source`.
+struct Gather {
+  View<4> source, target;
+  View<5> weights;
+  Shifts shifts;
+  bool weights_at_source;
+};
+
+struct ShiftedProductsBackwardArgs {
+  View<4> f1, f2;
+  Shifts shifts;
+  double scale;
+  View<5> grad;
+  View<4> grad_f1, grad_f2;  // contiguous, or absent if not wanted
+
+  // Fills `gathers` with those that are wanted and returns their number.
+  int list(Gather (&gathers)[2]) const {
+    int count = 0;
+    if (grad_f1) gathers[count++] = {f2, grad_f1, grad, shifts, false};
+    if (grad_f2) {
+      const Shifts back{shifts.y.mirrored(), shifts.x.mirrored()};
+      gathers[count++] = {f1, grad_f2, grad.reversed(1).reversed(2), back, true};
+    }
+    return count;
+  }
+};
+
+PERCEPT_DECLARE_STUB(shifted_products_stub, ShiftedProductsArgs);
+PERCEPT_DECLARE_STUB(shifted_products_backward_stub, ShiftedProductsBackwardArgs);
+
+}  // namespace percept::dispatch

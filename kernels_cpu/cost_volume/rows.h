@@ -1,0 +1,120 @@
+// The geometry of the shifted products on the CPU, where vectors run along x.
+//
+// A task is two rows of pixels, one vertical step apart. The upper row's shift i + 1 and the lower
+// row's shift i are then the same row of the other map, so each load of it serves both.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <utility>
+
+#include "dispatch/arithmetic.h"
+#include "dispatch/context.h"
+#include "dispatch/stubs/cost_volume/shifted_products.h"
+#include "kernels_cpu/storage.h"
+#include "kernels_cpu/tasks.h"
+
+namespace percept::cpu {
+
+// `count` values as whole vectors of the type that is computed in, `pitch` apart.
+template <class Real>
+void widen_row(dispatch::DType dtype, const void* source, std::int64_t count, Real* target,
+               std::int64_t pitch = kLanes<Real>) {
+  with_stored<Real>(dtype, [&]<class Stored>(Stored) {
+    for (std::int64_t x = 0; x < count; x += kLanes<Real>, target += pitch) {
+      store(target, load(static_cast<const Stored*>(source) + x, count - x));
+    }
+  });
+}
+
+// The address of an element whose type is known only at run time.
+template <int Rank, class... Index>
+const void* address(const dispatch::View<Rank>& view, Index... index) {
+  const std::int64_t offset = view.template at<char>(index...) - view.template at<char>();
+  return view.template at<char>() + offset * element_size(view.dtype);
+}
+
+// The shifts that bring a vector of pixels at `x` into a row of `width`, at least partly.
+template <class Real>
+std::pair<int, int> overlapping(const dispatch::ShiftAxis& shifts, int x, int width) {
+  return {shifts.count_below(1 - kLanes<Real> - x), shifts.count_below(width - x)};
+}
+
+struct RowPair {
+  std::int64_t batch;
+  int y, step, count;  // rows y and, if count is 2, y + step
+
+  int operator[](int index) const { return y + index * step; }
+};
+
+// Pairs are numbered downwards within each phase of the step, so that consecutive ones need almost
+// the same rows of the other map.
+class RowPairs {
+ public:
+  RowPairs(const dispatch::View<4>& map, const dispatch::ShiftAxis& shifts)
+      : images_(map.size[0]),
+        height_(static_cast<int>(map.size[2])),
+        step_(shifts.count > 1 ? shifts.step : 1),
+        rows_(shifts.count > 1 ? 2 : 1),
+        phases_(std::min(step_, height_)),
+        per_phase_(dispatch::ceil_div(height_, rows_ * step_)) {}
+
+  std::int64_t count() const { return images_ * phases_ * per_phase_; }
+
+  // Its count is 0 at the end of a short phase.
+  RowPair operator[](std::int64_t index) const {
+    const auto y = static_cast<int>(index / per_phase_ % phases_ + index % per_phase_ * rows_ * step_);
+    const int left = y < height_ ? dispatch::ceil_div(height_ - y, step_) : 0;
+    return {index / per_phase_ / phases_, y, step_, std::min(rows_, left)};
+  }
+
+ private:
+  std::int64_t images_;
+  int height_, step_, rows_, phases_, per_phase_;
+};
+
+// Each worker's most recent rows of the shifted map, as [channel][x] with a vector of zeros at both
+// ends, so that any load that overlaps the image is safe. Rows are converted as they are first
+// needed and stay in the cache, which a copy of the whole map would not.
+template <class Real>
+class RowCache {
+ public:
+  RowCache(const dispatch::View<4>& map, const dispatch::ShiftAxis& shifts, Tasks& tasks)
+      : map_(map),
+        step_(shifts.step),
+        slots_(std::min<std::int64_t>(shifts.count + 1, dispatch::ceil_div(map.size[2], step_))),
+        pitch_(dispatch::round_up(map.size[3], kLanes<Real>) + kLanes<Real>),
+        held_(tasks.scratch<std::int64_t>(slots_)),
+        memory_(tasks.scratch<Real>(slots_ * row_elements())) {
+    std::fill(held_[0], held_[tasks.workers()], -1);
+  }
+
+  std::int64_t channel_pitch() const { return pitch_; }
+
+  // The rows of one pair's shifts never displace each other.
+  const Real* row(int worker, std::int64_t batch, int y) const {
+    const std::int64_t slot = y / step_ % slots_, name = batch * map_.size[2] + y;
+    std::int64_t* held = held_[worker];
+    Real* first = memory_[worker] + slot * row_elements() + kLanes<Real>;
+    if (held[slot] != name) {
+      held[slot] = name;
+      store(first - kLanes<Real>, Vec<Real>(0));
+      for (std::int64_t c = 0; c < map_.size[1]; ++c) {
+        widen_row(map_.dtype, address(map_, batch, c, y), map_.size[3], first + c * pitch_);
+        store(first + (c + 1) * pitch_ - kLanes<Real>, Vec<Real>(0));
+      }
+    }
+    return first;
+  }
+
+ private:
+  std::int64_t row_elements() const { return map_.size[1] * pitch_ + kLanes<Real>; }
+
+  const dispatch::View<4>& map_;
+  int step_;
+  std::int64_t slots_, pitch_;
+  Tasks::PerWorker<std::int64_t> held_;
+  Tasks::PerWorker<Real> memory_;
+};
+
+}  // namespace percept::cpu

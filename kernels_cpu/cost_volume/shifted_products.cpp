@@ -1,0 +1,122 @@
+// Dot products at fixed shifts on the CPU.
+//
+// For a pair of rows (rows.h) and one row of f2, a register block is one vector of pixels of both
+// rows by several horizontal shifts, summed over the channels: seven loads feed ten multiply-adds.
+#include "dispatch/stubs/cost_volume/shifted_products.h"
+
+#include "kernels_cpu/cost_volume/rows.h"
+#include "kernels_cpu/storage.h"
+#include "kernels_cpu/tasks.h"
+
+namespace percept::cpu {
+namespace {
+
+using dispatch::Context;
+using dispatch::shifted_products_stub;
+using dispatch::ShiftedProductsArgs;
+
+// One row of f2 against one or two rows of f1, which are packed as [vector][channel][row][lane].
+template <class Stored, class Real = RealOf<Stored>>
+struct RowProducts {
+  const dispatch::ShiftAxis shifts;
+  const int width;
+  const std::int64_t channels, channel_pitch, shift_stride;
+  const Real scale;
+
+  // `f2` is null for a row outside the image. out[r] is the start of shift 0 of row r.
+  template <int Rows>
+  void run(const Real* f1, const Real* f2, Stored* const* out) const {
+    constexpr int kShifts = Rows == 2 && kRegisters == 16 ? 5 : 9;
+    for (int x = 0; x < width; x += kLanes<Real>, f1 += 2 * channels * kLanes<Real>) {
+      const auto [begin, end] = f2 != nullptr ? overlapping<Real>(shifts, x, width) : std::pair(0, 0);
+      const auto put = [&](int row, int j, Vec<Real> v) {
+        store(out[row] + j * shift_stride + x, v, width - x);
+      };
+      for (int row = 0; row < Rows; ++row) {
+        for (int j = 0; j < begin; ++j) put(row, j, Vec<Real>(0));
+        for (int j = end; j < shifts.count; ++j) put(row, j, Vec<Real>(0));
+      }
+      for (int first = begin; first < end; first += kShifts) {
+        Vec<Real> sums[kShifts * Rows];
+        block<Rows, kShifts>(f1, f2 + x, first, end - 1, sums);
+        const bool at_edge =
+            x + shifts[first] < 0 || x + shifts[first + kShifts - 1] + kLanes<Real> > width;
+        for (int j = first; j < std::min(first + kShifts, end); ++j) {
+          const int column = x + shifts[j];
+          unroll<Rows>([&](auto row) {
+            const Vec<Real> v = sums[(j - first) * Rows + row] * scale;
+            put(row, j, at_edge ? keep_lanes(v, -column, width - column) : v);
+          });
+        }
+      }
+    }
+  }
+
+  // Shifts past `last` repeat it.
+  template <int Rows, int Shifts>
+  PERCEPT_INLINE void block(const Real* f1, const Real* f2, int first, int last,
+                            Vec<Real> (&result)[Shifts * Rows]) const {
+    Vec<Real> sums[Shifts * Rows];
+    std::int64_t offsets[Shifts];
+    unroll<Shifts * Rows>([&](auto i) { sums[i] = Vec<Real>(0); });
+    unroll<Shifts>([&](auto s) { offsets[s] = shifts[std::min(first + s, last)]; });
+    for (std::int64_t c = 0; c < channels; ++c, f1 += 2 * kLanes<Real>, f2 += channel_pitch) {
+      Vec<Real> pixels[Rows];
+      unroll<Rows>([&](auto row) { pixels[row] = load(f1 + row * kLanes<Real>); });
+      unroll<Shifts>([&](auto s) {
+        const Vec<Real> shifted = load(f2 + offsets[s]);
+        unroll<Rows>([&](auto row) {
+          sums[s * Rows + row] = mul_add(pixels[row], shifted, sums[s * Rows + row]);
+        });
+      });
+    }
+    unroll<Shifts * Rows>([&](auto i) { result[i] = sums[i]; });
+  }
+};
+
+template <class Stored>
+void shifted_products_of(const ShiftedProductsArgs& args, Context& context) {
+  using Real = RealOf<Stored>;
+  const dispatch::ShiftAxis vertical = args.shifts.y;
+  const std::int64_t channels = args.f1.size[1];
+  const auto height = static_cast<int>(args.f1.size[2]), width = static_cast<int>(args.f1.size[3]);
+
+  const RowPairs pairs(args.f1, vertical);
+  Tasks tasks(context, pairs.count(), args.out.numel() / pairs.count() * channels);
+  const RowCache<Real> cache(args.f2, vertical, tasks);
+  const auto packed = tasks.scratch<Real>(2 * channels * cache.channel_pitch());
+  const RowProducts<Stored> products{args.shifts.x,         width,
+                                     channels,              cache.channel_pitch(),
+                                     args.out.stride[2],    static_cast<Real>(args.scale)};
+  tasks.run([&](std::int64_t task, int worker) {
+    const RowPair pair = pairs[task];
+    if (pair.count == 0) return;
+    for (std::int64_t c = 0; c < channels; ++c) {
+      for (int row = 0; row < pair.count; ++row) {
+        widen_row(args.f1.dtype, address(args.f1, pair.batch, c, pair[row]), width,
+                  packed[worker] + (2 * c + row) * kLanes<Real>, 2 * channels * kLanes<Real>);
+      }
+    }
+    // Row t of f2 is shift t of the upper row and shift t - 1 of the lower.
+    for (int t = 0; t < vertical.count + pair.count - 1; ++t) {
+      const int y = pair.y + vertical[t];
+      const Real* f2 = 0 <= y && y < height ? cache.row(worker, pair.batch, y) : nullptr;
+      const int first = t < vertical.count ? 0 : 1, last = std::min(t, pair.count - 1);
+      Stored* const out[] = {args.out.at<Stored>(pair.batch, t - first, 0, pair[first]),
+                             args.out.at<Stored>(pair.batch, t - last, 0, pair[last])};
+      const Real* f1 = packed[worker] + first * kLanes<Real>;
+      first == last ? products.template run<1>(f1, f2, out) : products.template run<2>(f1, f2, out);
+    }
+  });
+}
+
+void shifted_products(const ShiftedProductsArgs& args, Context& context) {
+  with_stored(args.f1.dtype,
+              [&]<class Stored>(Stored) { shifted_products_of<Stored>(args, context); });
+}
+
+}  // namespace
+
+PERCEPT_REGISTER_CPU(shifted_products_stub, shifted_products);
+
+}  // namespace percept::cpu

@@ -1,0 +1,77 @@
+// The positions' gradient of the window lookup on CUDA: differences of the dot products that the
+// forward pass blends. A block goes through all levels and patches of its tile, so the sum needs
+// no atomics.
+#include "dispatch/stubs/cost_volume/lookup.h"
+#include "kernels_cuda/cost_volume/span_dots.cuh"
+#include "kernels_cuda/cost_volume/tile.cuh"
+#include "kernels_cuda/runtime.cuh"
+#include "kernels_cuda/storage.cuh"
+
+namespace percept::cuda {
+namespace {
+
+using dispatch::lookup_position_grad_stub;
+
+struct PositionParams {
+  LookupPlan plan;
+  dispatch::View<6> grad;
+  dispatch::View<4> out;
+  double scale;
+};
+
+template <class T>
+__global__ void __launch_bounds__(kTileThreads, kTileBlocksPerMultiprocessor)
+    position_grad_kernel(const __grid_constant__ PositionParams p) {
+  using Real = RealOf<T>;
+  const LookupPlan& plan = p.plan;
+  const Spans<Real> spans(plan);
+  const dispatch::WindowAxis y = plan.window.y, x = plan.window.x;
+  // A pixel's threads are neighbours, so that shuffles can add up their sums.
+  const int pixel = threadIdx.x / kThreadsPerPixel, first_column = threadIdx.x % kThreadsPerPixel;
+
+  Real slope[2] = {};
+  for (int part = 0; part < plan.blocks_per_tile(); ++part) {
+    const Tile tile(plan, blockIdx.x * plan.blocks_per_tile() + part);
+    span_dots<T>(plan, tile, spans);
+    if (plan.f1.contains(tile.row(pixel), tile.column(pixel))) {
+      const Real fy = spans.placements.fy[pixel], fx = spans.placements.fx[pixel];
+      const Real scale = Real(p.scale) / Real(1 << tile.level);
+      const int below = y.blends ? tile.span_x : 0;
+      for (int j = first_column; j < tile.taps_x; j += kThreadsPerPixel) {
+        const Real* dot = spans.values + pixel * plan.span_pitch + j * x.dilation;
+        const T* grad = tile.in_volume<const T>(p.grad, pixel, j);
+        for (int i = 0; i < tile.taps_y; ++i, dot += y.dilation * tile.span_x) {
+          const Real g = scale * Real(grad[i * p.grad.stride[2]]);
+          slope[0] += g * ((1 - fy) * (dot[1] - dot[0]) + fy * (dot[below + 1] - dot[below]));
+          slope[1] += g * ((1 - fx) * (dot[below] - dot[0]) + fx * (dot[below + 1] - dot[1]));
+        }
+      }
+    }
+    __syncthreads();
+  }
+
+  const Tile tile(plan, blockIdx.x * plan.blocks_per_tile());
+#pragma unroll
+  for (int axis = 0; axis < 2; ++axis) {
+    const Real sum = sum_lanes<kThreadsPerPixel>(slope[axis]);
+    if (first_column == 0 && plan.f1.contains(tile.row(pixel), tile.column(pixel))) {
+      *p.out.at<Real>(tile.batch, axis, tile.row(pixel), tile.column(pixel)) =
+          axis == 0 || y.blends ? sum : 0;
+    }
+  }
+}
+
+void position_grad(const dispatch::LookupPositionGradArgs& args, dispatch::Context& context) {
+  const LookupPlan plan(args, context);
+  with_stored(args.f1.dtype, [&]<class T>(T) {
+    launch(context, position_grad_kernel<T>,
+           {plan.tiles(), kTileThreads, span_dots_shared_bytes<T>(plan)},
+           {plan, args.grad, args.grad_position, args.scale});
+  });
+}
+
+}  // namespace
+
+PERCEPT_REGISTER_CUDA(lookup_position_grad_stub, position_grad);
+
+}  // namespace percept::cuda

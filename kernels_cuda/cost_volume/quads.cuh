@@ -1,0 +1,87 @@
+// Rows of pixels, four at a time: the unit in which kernels with fixed shifts read and write.
+//
+// A quad starts at a multiple of four and may lie outside its row, where it reads as zeros. Kernels
+// are compiled twice: for rows of whole, aligned quads, and for any other.
+#pragma once
+
+#include "dispatch/arithmetic.h"
+#include "dispatch/view.h"
+#include "kernels_cuda/ptx.cuh"
+#include "kernels_cuda/runtime.cuh"
+#include "kernels_cuda/storage.cuh"
+
+namespace percept::cuda {
+
+inline constexpr int kQuad = 4;
+
+template <class T>
+using Quad = Vector<T, kQuad>;
+
+__host__ __device__ constexpr int floor_to_quad(int x) { return x & -kQuad; }
+
+// Absent views do not count.
+template <int... Rank>
+bool have_whole_quads(const dispatch::View<Rank>&... views) {
+  return ((!views || has_vectors_along(views, Rank - 1, kQuad)) && ...);
+}
+
+template <bool Whole, class T>
+__device__ __forceinline__ Quad<T> load_quad(const T* row, int x, int width) {
+  Quad<T> quad = {};
+  if constexpr (Whole) {
+    if (is_within(x, width)) quad = load_vector<T, kQuad>(row + x);
+  } else {
+#pragma unroll
+    for (int i = 0; i < kQuad; ++i) {
+      if (is_within(x + i, width)) quad[i] = row[x + i];
+    }
+  }
+  return quad;
+}
+
+// x is within the row.
+template <bool Whole, class T>
+__device__ __forceinline__ void store_quad(T* row, int x, int width, const Quad<T>& quad) {
+  if constexpr (Whole) {
+    store_vector(row + x, quad);
+  } else {
+#pragma unroll
+    for (int i = 0; i < kQuad; ++i) {
+      if (x + i < width) row[x + i] = quad[i];
+    }
+  }
+}
+
+// To shared memory, by the time the current group of copies has been awaited.
+template <bool Whole, class T>
+__device__ __forceinline__ void stage_quad(T* shared, const T* row, int x, int width) {
+  if constexpr (Whole) {
+    copy_async<sizeof(Quad<T>)>(shared, is_within(x, width) ? row + x : row, is_within(x, width));
+  } else {
+    store_vector(shared, load_quad<false>(row, x, width));
+  }
+}
+
+// Gives each thread one quad of an H x W plane, in memory order.
+struct PlaneOfQuads {
+  static constexpr int kThreads = 128;
+
+  int height, width;
+  Extent across, blocks;
+
+  template <int Rank>
+  explicit PlaneOfQuads(const dispatch::View<Rank>& view)
+      : height(static_cast<int>(view.size[Rank - 2])),
+        width(static_cast<int>(view.size[Rank - 1])),
+        across(dispatch::ceil_div(width, kQuad)),
+        blocks(dispatch::ceil_div(std::int64_t{height} * across, kThreads)) {}
+
+  // Takes the plane off a block's index. The result's y may be past the last row.
+  __device__ __forceinline__ int2 peel(unsigned& block) const {
+    unsigned y = blocks.peel(block) * kThreads + threadIdx.x;
+    const int x = across.peel(y) * kQuad;
+    return make_int2(x, static_cast<int>(y));
+  }
+};
+
+}  // namespace percept::cuda

@@ -1,0 +1,79 @@
+// Dot products at fixed shifts on CUDA.
+//
+// Tensor cores take them where they can (band_products.cu). This kernel serves the rest: few
+// channels, as in a group-wise volume, which is bound by writing its result; float64; widely spaced
+// shifts; and older GPUs. A thread takes a quad of pixels and one vertical shift, and goes through
+// the horizontal ones a run at a time (shift_run.cuh), reading through the L1 cache.
+#include "dispatch/stubs/cost_volume/shifted_products.h"
+
+#include "kernels_cuda/cost_volume/band.cuh"
+#include "kernels_cuda/cost_volume/quads.cuh"
+#include "kernels_cuda/cost_volume/shift_run.cuh"
+
+namespace percept::cuda {
+namespace {
+
+using dispatch::shifted_products_stub;
+
+struct ProductParams : dispatch::ShiftedProductsArgs {
+  PlaneOfQuads plane;
+  Extent vertical_shifts;
+};
+
+template <class T, bool Whole>
+__global__ void __launch_bounds__(PlaneOfQuads::kThreads, sizeof(T) == 8 ? 2 : 4)
+    products_kernel(const __grid_constant__ ProductParams p) {
+  using Real = RealOf<T>;
+  unsigned batch = blockIdx.x;
+  const int i = p.vertical_shifts.peel(batch);
+  const int2 at = p.plane.peel(batch);
+  if (at.y >= p.plane.height) return;
+  const int shifted_y = at.y + p.shifts.y[i], width = p.plane.width;
+  const int shifted_width = is_within(shifted_y, p.plane.height) ? width : 0;
+  const int channels = shifted_width > 0 ? static_cast<int>(p.f1.size[1]) : 0;
+  T* out = p.out.at<T>(batch, i, 0, at.y);
+
+  for (int last = p.shifts.x.count - 1; last >= 0;) {
+    const ShiftRun run(p.shifts.x[last]);
+    const T* f1 = p.f1.at<const T>(batch, 0, at.y);
+    const T* f2 = p.f2.at<const T>(batch, 0, shifted_y);
+    Real sums[ShiftRun::kSlots][kQuad] = {};
+#pragma unroll 2
+    for (int c = 0; c < channels; ++c, f1 += p.f1.stride[1], f2 += p.f2.stride[1]) {
+      const Quad<T> own = load_quad<Whole>(f1, at.x, width);
+      Real window[ShiftRun::kSlots + kQuad];
+      run.load_window<Whole>(f2, at.x, width, window);
+#pragma unroll
+      for (int slot = 0; slot < ShiftRun::kSlots; ++slot) {
+#pragma unroll
+        for (int k = 0; k < kQuad; ++k) sums[slot][k] += Real(own[k]) * window[1 + slot + k];
+      }
+    }
+    run.for_each_slot(p.shifts.x, last, [&](int slot, bool used, int j) {
+      Quad<T> quad;
+#pragma unroll
+      for (int k = 0; k < kQuad; ++k) {
+        const bool inside = is_within(at.x + run.shift(slot + k), shifted_width);
+        quad[k] = T(inside ? Real(p.scale) * sums[slot][k] : 0);
+      }
+      if (used) store_quad<Whole>(out + j * p.out.stride[2], at.x, width, quad);
+    });
+  }
+}
+
+void shifted_products(const dispatch::ShiftedProductsArgs& args, dispatch::Context& context) {
+  if (try_band_products(args, context)) return;
+  const ProductParams params{args, PlaneOfQuads(args.f1), args.shifts.y.count};
+  const bool whole = have_whole_quads(args.f1, args.f2, args.out);
+  with_stored(args.f1.dtype, [&]<class T>(T) {
+    launch(context, whole ? products_kernel<T, true> : products_kernel<T, false>,
+           {args.f1.size[0] * params.plane.blocks * params.vertical_shifts, PlaneOfQuads::kThreads},
+           params);
+  });
+}
+
+}  // namespace
+
+PERCEPT_REGISTER_CUDA(shifted_products_stub, shifted_products);
+
+}  // namespace percept::cuda

@@ -1,0 +1,92 @@
+"""correlation at the shapes of PWC-Net, FlowNetC and DispNet."""
+
+from functools import partial
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+import torch_percept as tp
+from bench.case import Case, plain
+from bench.contenders import compiled
+from bench.targets import faster, only, within
+
+SAMPLER = "spatial-correlation-sampler"
+
+
+def _shifted(f2: Tensor, patch: tuple[int, int], step: int) -> Tensor:
+    """A view of every shift of f2: [B, C, patch y, patch x, H, W]."""
+    reach_y, reach_x = (n // 2 * step for n in patch)
+    padded = F.pad(f2, (reach_x, reach_x, reach_y, reach_y))
+    return padded.unfold(2, f2.shape[2], step).unfold(3, f2.shape[3], step)
+
+
+def eager_shifts(f1: Tensor, f2: Tensor, patch: tuple[int, int], step: int) -> Tensor:
+    reach_y, reach_x = (n // 2 * step for n in patch)
+    padded, (height, width) = F.pad(f2, (reach_x, reach_x, reach_y, reach_y)), f1.shape[2:]
+    volume = [
+        (f1 * padded[..., y : y + height, x : x + width]).sum(1)
+        for y in range(0, 2 * reach_y + 1, step)
+        for x in range(0, 2 * reach_x + 1, step)
+    ]
+    return torch.stack(volume, 1).unflatten(1, patch)
+
+
+def all_shifts(f1: Tensor, f2: Tensor, patch: tuple[int, int], step: int) -> Tensor:
+    """One reduction, which torch.compile fuses. It takes minutes over hundreds of slices."""
+    return (f1[:, :, None, None] * _shifted(f2, patch, step)).sum(1)
+
+
+def sampler(f1: Tensor, f2: Tensor, patch: tuple[int, int], step: int) -> Tensor:
+    from spatial_correlation_sampler import spatial_correlation_sample
+
+    return spatial_correlation_sample(f1, f2, patch_size=patch, dilation_patch=step)
+
+
+def localcorr(f1: Tensor, f2: Tensor, patch: tuple[int, int], step: int) -> Tensor:
+    from localcorr import get_localcorr_sampler
+
+    return get_localcorr_sampler(patch[0], step, "localcorr_triton")(f1, f2)
+
+
+def _case(device: str, name: str, shape: tuple[int, ...], patch: tuple[int, int], step: int) -> Case:
+    shape = shape if device == "cuda" else (1, *shape[1:])
+    shifts = partial(eager_shifts, patch=patch, step=step)
+    peers = {SAMPLER: plain(partial(sampler, patch=patch, step=step)), "eager shifts": plain(shifts)}
+    if device == "cpu":
+        targets = [
+            only(faster(8, "eager shifts"), direction="forward"),
+            within(3, direction="forward"),
+        ]
+    else:
+        peers["torch.compile"] = compiled(partial(all_shifts, patch=patch, step=step))
+        if patch[0] == patch[1]:
+            peers["localcorr"] = plain(partial(localcorr, patch=patch, step=step))
+        targets = [
+            faster(1.5),
+            only(faster(15, SAMPLER), direction="forward"),
+            only(faster(20, SAMPLER), direction="backward"),
+        ]
+    return Case(
+        name=name,
+        device=device,
+        inputs=lambda: (torch.randn(shape), torch.randn(shape)),
+        ours=plain(partial(tp.correlation, patch_size=patch, dilation_patch=step)),
+        reference=shifts,
+        flops=2 * torch.Size(shape).numel() * patch[0] * patch[1],
+        peers=peers,
+        targets=targets,
+        backward=True,
+    )
+
+
+CASES = [
+    _case(device, name, shape, patch, step)
+    for device in ("cpu", "cuda")
+    for name, shape, patch, step in (
+        ("PWC level 2", (8, 32, 112, 256), (9, 9), 1),
+        ("PWC level 3", (8, 64, 56, 128), (9, 9), 1),
+        ("FlowNetC", (8, 256, 48, 64), (21, 21), 2),
+        ("DispNet", (4, 128, 96, 312), (1, 81), 1),
+    )
+]

@@ -1,0 +1,193 @@
+"""RAFT's lookups, beside the all-pairs volume and localcorr."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+from torch.autograd.graph import get_gradient_edge
+from torch.utils.checkpoint import checkpoint
+
+import torch_percept as tp
+from bench.case import Case, Contender, Target
+from bench.contenders import compiled
+from bench.cost_volume.offsets import pixel_grid, smooth
+from bench.targets import faster, less_memory, microseconds, only, within
+
+CHANNELS, LEVELS, RADIUS = 256, 4, 4
+TAPS = 2 * RADIUS + 1
+
+# From the two feature maps to a function of the coordinates.
+Builder = Callable[[Tensor, Tensor], Callable[[Tensor], Tensor]]
+
+
+def all_pairs(f1: Tensor, f2: Tensor) -> Callable[[Tensor], Tensor]:
+    from torchvision.models.optical_flow.raft import CorrBlock
+
+    block = CorrBlock(num_levels=LEVELS, radius=RADIUS)
+    block.build_pyramid(f1, f2)
+    # As under autocast, but converted once: float16 cannot hold grid_sample's coordinates.
+    block.corr_pyramid = [volume.float() for volume in block.corr_pyramid]
+    return block.index_pyramid
+
+
+def localcorr(f1: Tensor, f2: Tensor) -> Callable[[Tensor], Tensor]:
+    from localcorr import get_localcorr_block
+
+    return get_localcorr_block(f1, f2, LEVELS, RADIUS, "localcorr_triton")
+
+
+def by_grid_sample(f1: Tensor, f2: Tensor, coords: Tensor, stereo: bool = False) -> Tensor:
+    """Samples the features, a level at a time."""
+    height, width = f1.shape[2:]
+    shifts = torch.arange(-RADIUS, RADIUS + 1, device=f1.device).view(-1, 1, 1)
+    volumes = []
+    for level in range(LEVELS):
+        x, y = (coords[:, None] / 2**level).unbind(2)
+        if stereo:
+            x, y = x + shifts, pixel_grid(height, width, f1.device)[:, 1:].to(x).expand(len(x), TAPS, -1, -1)
+        else:
+            x, y = x + shifts.repeat_interleave(TAPS, 0), y + shifts.repeat(TAPS, 1, 1)
+        grid = torch.stack([(2 * x + 1) / f2.shape[3] - 1, (2 * y + 1) / f2.shape[2] - 1], -1)
+        sampled = F.grid_sample(f2.to(grid.dtype), grid.flatten(1, 2), align_corners=False)
+        volumes.append((f1[:, :, None] * sampled.unflatten(2, (-1, height))).sum(1))
+        f2 = F.avg_pool2d(f2, (1, 2) if stereo else 2)
+    return (torch.cat(volumes, 1) / CHANNELS**0.5).to(f1.dtype)
+
+
+def by_rows(f1: Tensor, f2: Tensor, coords: Tensor) -> Tensor:
+    """The all-pairs form for a few rows at a time, recomputed in the backward pass: 4K fits."""
+
+    def some_rows(f1: Tensor, coords: Tensor, *levels: Tensor) -> Tensor:
+        taps = pixel_grid(TAPS, TAPS, f1.device).permute(0, 3, 2, 1) - RADIUS
+        volumes = []
+        for level, features in enumerate(levels):
+            pairs = torch.einsum("bcyx,bcij->byxij", f1, features).flatten(0, 2)[:, None]
+            places = coords.permute(0, 2, 3, 1).reshape(-1, 1, 1, 2) / 2**level + taps
+            grid = (2 * places + 1) / places.new_tensor(features.shape[:1:-1]) - 1
+            volumes.append(F.grid_sample(pairs, grid, align_corners=False).flatten(1))
+        return torch.cat(volumes, 1).view(len(f1), *f1.shape[2:], -1).permute(0, 3, 1, 2)
+
+    levels = [f2]
+    while len(levels) < LEVELS:
+        levels.append(F.avg_pool2d(levels[-1], 2))
+    parts = [
+        checkpoint(some_rows, *rows, *levels, use_reentrant=False)
+        for rows in zip(f1.split(16, 2), coords.split(16, 2), strict=True)
+    ]
+    return torch.cat(parts, 2) / CHANNELS**0.5
+
+
+def stereo_all_pairs(f1: Tensor, f2: Tensor) -> Callable[[Tensor], Tensor]:
+    """RAFT-Stereo's form: each pixel against its whole row."""
+    rows = [torch.einsum("bcyx,bcyj->byxj", f1, f2).flatten(0, 2)[:, None, None].float() / CHANNELS**0.5]
+    while len(rows) < LEVELS:
+        rows.append(F.avg_pool2d(rows[-1], (1, 2)))
+
+    def look_up(coords: Tensor) -> Tensor:
+        taps = torch.arange(-RADIUS, RADIUS + 1, device=coords.device)
+        volumes = []
+        for level, row in enumerate(rows):
+            x = (2 * (coords[:, 0].reshape(-1, 1, 1) / 2**level + taps) + 1) / row.shape[3] - 1
+            volumes.append(F.grid_sample(row, torch.stack([x, 0 * x], -1), align_corners=False))
+        return torch.cat(volumes, 1).view(len(f1), *f1.shape[2:], -1).permute(0, 3, 1, 2).contiguous()
+
+    return look_up
+
+
+def _inputs(batch: int, height: int, width: int, lookups: int = 1) -> Sequence[Tensor]:
+    features = [torch.randn(batch, CHANNELS, height, width) for _ in range(2)]
+    return features + [pixel_grid(height, width) + smooth(batch, height, width) for _ in range(lookups)]
+
+
+def _lookup_alone(build: Builder) -> Contender:
+    """The forward pass times one lookup. The backward pass goes through the build too."""
+
+    def prepare(f1: Tensor, f2: Tensor, coords: Tensor) -> Callable[[], Tensor]:
+        look_up = build(f1, f2)
+        return lambda: look_up(coords)
+
+    return prepare
+
+
+def _lookup_case(
+    name: str, size: tuple[int, int], peers: Mapping[str, Contender], *targets: Target
+) -> Case:
+    return Case(
+        name=name,
+        device="cuda",
+        inputs=lambda: _inputs(1, *size),
+        ours=_lookup_alone(tp.FlowPyramid),
+        reference=by_rows,
+        flops=2 * CHANNELS * size[0] * size[1] * LEVELS * (TAPS + 1) ** 2,
+        peers={"localcorr": _lookup_alone(localcorr), **peers},
+        targets=[faster(1.5), *targets],
+        backward=True,
+    )
+
+
+def _iterations(build: Builder, trains: bool) -> Contender:
+    """The build and every lookup. Returns the last lookup, or when training the gradients."""
+
+    def prepare(f1: Tensor, f2: Tensor, *all_coords: Tensor) -> Callable[[], Tensor]:
+        def infer() -> Tensor:
+            look_up = build(f1, f2)
+            for coords in all_coords[:-1]:
+                look_up(coords)
+            return look_up(all_coords[-1])
+
+        def train() -> Tensor:
+            maps = [f.detach().requires_grad_() for f in (f1, f2)]
+            look_up = build(*maps)
+            # Only the graph is kept of each result, so that the results' memory does not count.
+            edges = [get_gradient_edge(look_up(coords).to(f1.dtype)) for coords in all_coords]
+            return torch.cat(torch.autograd.grad(edges, maps, [grad] * len(edges)))
+
+        phase = torch.arange(len(f1) * LEVELS * TAPS**2 * f1[0, 0].numel(), device=f1.device)
+        grad = (phase * 7919 % 255 / 128 - 1).view(len(f1), -1, *f1.shape[2:]).to(f1.dtype)
+        return train if trains else infer
+
+    return prepare
+
+
+def _iteration_case(
+    name: str, device: str, shape: tuple[int, int, int], lookups: int, trains: bool, *targets: Target
+) -> Case:
+    peers = {"all-pairs": all_pairs} | ({"localcorr": localcorr} if device == "cuda" else {})
+    exact = _iterations(lambda f1, f2: lambda coords: by_rows(f1, f2, coords), trains)
+    passes = lookups * (3 if trains else 1)
+    return Case(
+        name=name,
+        device=device,
+        inputs=lambda: _inputs(*shape, lookups),
+        ours=_iterations(tp.FlowPyramid, trains),
+        reference=lambda *x: exact(*x)() if trains else by_rows(x[0], x[1], x[-1]),
+        flops=2 * CHANNELS * torch.Size(shape).numel() * LEVELS * (TAPS + 1) ** 2 * passes,
+        peers={peer: _iterations(build, trains) for peer, build in peers.items()},
+        targets=targets,
+    )
+
+
+_SMALL_PEERS = {"all-pairs": _lookup_alone(all_pairs), "torch.compile": compiled(by_grid_sample)}
+
+CASES = [
+    _iteration_case("RAFT Sintel, 32 lookups", "cpu", (1, 55, 128), 32, False, faster(2.5)),
+    _lookup_case("RAFT Sintel", (55, 128), _SMALL_PEERS),
+    _lookup_case("RAFT 1080p", (135, 240), _SMALL_PEERS, microseconds(float32=450, float16=180)),
+    _lookup_case("RAFT 4K", (270, 480), {}, only(within(4.4, "RAFT 1080p"), direction="forward")),
+    _iteration_case(
+        "RAFT training", "cuda", (6, 46, 96), 12, True, faster(1.5), less_memory(4, "all-pairs")
+    ),
+    Case(
+        name="RAFT-Stereo 1080p",
+        device="cuda",
+        inputs=lambda: _inputs(1, 135, 240),
+        ours=_lookup_alone(tp.StereoPyramid),
+        reference=partial(by_grid_sample, stereo=True),
+        flops=2 * CHANNELS * 135 * 240 * LEVELS * (TAPS + 1),
+        peers={"all-pairs": _lookup_alone(stereo_all_pairs)},
+        targets=[faster(1.5)],
+        backward=True,
+    ),
+]
