@@ -73,13 +73,9 @@ class Extent {
 
   __host__ __device__ operator int() const { return static_cast<int>(size_); }
 
-  __device__ __forceinline__ unsigned quotient(unsigned flat) const {
-    return (__umulhi(flat, magic_) + flat) >> shift_;
-  }
-
   // Takes this dimension, the fastest-varying one, off `flat`.
   __device__ __forceinline__ int peel(unsigned& flat) const {
-    const unsigned rest = quotient(flat);
+    const unsigned rest = (__umulhi(flat, magic_) + flat) >> shift_;
     const unsigned index = flat - rest * size_;
     flat = rest;
     return static_cast<int>(index);

@@ -47,9 +47,11 @@ template <class V>
 using BitsOf = std::conditional_t<sizeof(V) == 4, unsigned,
                                   std::conditional_t<sizeof(V) == 8, uint2, std::conditional_t<sizeof(V) == 16, uint4, V>>>;
 
+// Zeros if not `valid`. Choosing here, in whole words, keeps halves packed in their registers.
 template <class T, int Count = kPerVector<T>>
-__device__ __forceinline__ Vector<T, Count> load_vector(const void* source) {
-  const auto bits = *static_cast<const BitsOf<Vector<T, Count>>*>(source);
+__device__ __forceinline__ Vector<T, Count> load_vector(const void* source, bool valid = true) {
+  BitsOf<Vector<T, Count>> bits = {};
+  if (valid) bits = *static_cast<const decltype(bits)*>(source);
   Vector<T, Count> vector;
   memcpy(static_cast<void*>(&vector), &bits, sizeof bits);
   return vector;

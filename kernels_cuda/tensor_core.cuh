@@ -22,13 +22,13 @@ inline constexpr bool kSuitsTensorCores = !std::is_same_v<T, double>;
 template <class T>
 inline constexpr int kStepDepth = 32 / sizeof(T);
 
-// Whether this device may sum `depth` products of this type on tensor cores. They truncate as they
-// accumulate, which beyond some depth exceeds float32's tolerance if all products have one sign.
-inline bool use_tensor_cores(const dispatch::Context& context, dispatch::DType dtype,
-                             std::int64_t depth) {
-  constexpr std::int64_t kMostFloat32Depth = 1024;
-  return device_traits(context).ampere && dtype != dispatch::DType::kFloat64 &&
-         (dtype != dispatch::DType::kFloat32 || depth <= kMostFloat32Depth);
+// Tensor cores truncate as they accumulate. Where all products have one sign, that costs 2e-8 of
+// the sum per unit of depth, so deeper float32 sums are added up in pieces by ordinary additions.
+template <class T>
+inline constexpr int kMostDepth = std::is_same_v<T, float> ? 256 : 1 << 24;
+
+inline bool has_tensor_cores(const dispatch::Context& context, dispatch::DType dtype) {
+  return device_traits(context).ampere && dtype != dispatch::DType::kFloat64;
 }
 
 enum class Side { kLeft, kRight };
@@ -76,6 +76,11 @@ struct Sums {
   __device__ __forceinline__ static int row(int i) { return threadIdx.x % kWarp / 4 + i / 2 * 8; }
   __device__ __forceinline__ static int column(int half, int i) {
     return 8 * half + threadIdx.x % 4 * 2 + i % 2;
+  }
+
+  __device__ __forceinline__ void operator+=(const Sums& other) {
+#pragma unroll
+    for (int k = 0; k < 8; ++k) values[k / 4][k % 4] += other.values[k / 4][k % 4];
   }
 
   template <class T>

@@ -11,6 +11,7 @@
 #include "dispatch/stubs/cost_volume/shifted_products.h"
 #include "kernels_cuda/cost_volume/quads.cuh"
 #include "kernels_cuda/runtime.cuh"
+#include "kernels_cuda/tensor_core.cuh"
 
 namespace percept::cuda {
 
@@ -22,10 +23,11 @@ inline constexpr int kBandWarps = 8;
 inline constexpr int kBandThreads = kBandWarps * kWarp;
 inline constexpr int kWarpPixels = 16;
 
-inline bool suits_bands(const dispatch::View<4>& map, const dispatch::Shifts& shifts) {
+inline bool suits_bands(const dispatch::View<4>& map, const dispatch::Shifts& shifts,
+ const dispatch::Context& context) {
   constexpr int kFewestChannels = 16;  // one step of half precision
   constexpr int kWidestStep = 8;       // beyond it, too little of a matrix lies on the band
-  return map.size[1] >= kFewestChannels && shifts.x.step <= kWidestStep;
+  return map.size[1] >= kFewestChannels && shifts.x.step <= kWidestStep && has_tensor_cores(context, map.dtype);
 }
 
 // A block's first pixel.

@@ -15,8 +15,9 @@ using dispatch::Gather;
 using dispatch::round_up;
 
 constexpr int kLongestStretch = 48;
-constexpr int kWeightsPerLane = 12;  // two lanes share a pixel
-constexpr int kMostSlabUnits = 4;    // of 16 channels
+
+// Per lane, two of which share a pixel: enough for PWC-Net's 9 shifts, and for FlowNetC's 21.
+constexpr int kFewWeights = 5, kMostWeights = 12;
 
 template <class T>
 constexpr int kBandPitch = kLongestStretch + kPerVector<T>;
@@ -25,23 +26,114 @@ struct GatherParams {
   Gather gathers[2];
   BandGrid grid;
   Extent count, slabs, row_quads;
-  int slab;  // channels
-  int group_shifts, groups, stretch;
+  int channels_at_once;
+  int group_shifts, stretch;
   int row_pitch;
   float scale;
+  bool whole_quads;
 };
 
-// Row t of the source is shift t of a warp's upper pixels, and shift t - 1 of its lower ones.
-struct Pass {
-  int t, first_shift;
-
-  __device__ __forceinline__ Pass next(const GatherParams& p) const {
-    const int shift = first_shift + p.group_shifts;
-    return shift < p.groups * p.group_shifts ? Pass{t, shift} : Pass{t + 1, 0};
+// A lane's share of one group of shifts: every other weight of one pixel. Row t of the source is
+// shift t of a warp's upper pixels, and shift t - 1 of its lower ones.
+template <class T, int Count>
+class WeightStream {
+ public:
+  __device__ __forceinline__ WeightStream(const GatherParams& p, const Gather& gather, BandTile corner,
+                                          int first_shift, int first_t, T* band)
+      : i_(first_t - p.grid.row_of(pixel())), vertical_shifts_(gather.shifts.y.count), step_(2 * gather.shifts.x.step) {
+    const int y = corner.y + p.grid.row_of(pixel()) * p.grid.row_step;
+    const int x = corner.x + p.grid.column_of(pixel());
+    const int first = first_shift + parity(), shifted_x = x + gather.shifts.x[first];
+    const bool exists = y < p.grid.height && x < p.grid.width;
+    // Weights of pixels that the shift takes out of the image are 0, whatever the gradient holds.
+#pragma unroll
+    for (int k = 0; k < Count; ++k) {
+      const bool in_group = 2 * k + parity() < p.group_shifts;
+      const bool counts = exists && first + 2 * k < gather.shifts.x.count && is_within(shifted_x + k * step_, p.grid.width);
+      stored_ |= unsigned{in_group} << k;
+      loaded_ |= unsigned{in_group && counts} << k;
+    }
+    const dispatch::View<5>& weights = gather.weights;
+    const bool at_source = gather.weights_at_source;
+    next_ = weights.at<const T>(corner.batch, i_, first, at_source ? y + gather.shifts.y[i_] : y) + (at_source ? shifted_x : x);
+    shift_stride_ = 2 * weights.stride[2] + (at_source ? step_ : 0);
+    row_stride_ = weights.stride[1] + (at_source ? p.grid.row_step * weights.stride[3] : 0);
+    entry_ = band + pixel() * kBandPitch<T> + shifted_x - corner.x - floor_to_quad(gather.shifts.x[first_shift]);
   }
+
+  // The next row's, into registers.
+  __device__ __forceinline__ void fetch() {
+    const unsigned loaded = is_within(i_++, vertical_shifts_) ? loaded_ : 0;
+    const T* weight = next_;
+#pragma unroll
+    for (int k = 0; k < Count; ++k, weight += shift_stride_) {
+      values_[k] = (loaded >> k & 1) != 0 ? *weight : T{};
+    }
+    next_ += row_stride_;
+  }
+
+  __device__ __forceinline__ void lay_out() const {
+#pragma unroll
+    for (int k = 0; k < Count; ++k) {
+      if ((stored_ >> k & 1) != 0) entry_[k * step_] = values_[k];
+    }
+  }
+
+ private:
+  __device__ __forceinline__ static int pixel() { return threadIdx.x % kWarpPixels; }
+  __device__ __forceinline__ static int parity() { return threadIdx.x % kWarp / kWarpPixels; }
+
+  int i_, vertical_shifts_, step_;
+  unsigned loaded_ = 0, stored_ = 0;
+  const T* next_;
+  std::int64_t shift_stride_, row_stride_;
+  T* entry_;
+  T values_[Count];
 };
 
-template <class T, bool Whole>
+// A thread's share of the rows of the source: one quad of every few channels of the slab.
+template <class T>
+class SourceStream {
+ public:
+  __device__ __forceinline__ SourceStream(const GatherParams& p, const Gather& gather, BandTile corner,
+                                          int first_channel, int channels)
+      : p_(p) {
+    unsigned channel = threadIdx.x;
+    const int column = p.row_quads.peel(channel) * kQuad, x = corner.x + column;
+    pixels_ = is_within(x, p.grid.width) ? p.grid.width - x : 0;
+    channels_left_ = static_cast<int>(channel) < p.channels_at_once ? channels - channel : 0;
+    offset_ = channel * p.row_pitch + column;
+    next_ = gather.source.at<const T>(corner.batch, first_channel + channel, corner.y) + (pixels_ > 0 ? x : 0);
+    channel_stride_ = p.channels_at_once * gather.source.stride[1];
+    row_stride_ = p.grid.row_step * gather.source.stride[2];
+  }
+
+  __device__ __forceinline__ void fetch(T* stage) {
+    p_.whole_quads ? copy<true>(stage + offset_) : copy<false>(stage + offset_);
+    next_ += row_stride_;
+    commit_copies();
+  }
+
+ private:
+  template <bool Whole>
+  __device__ __forceinline__ void copy(T* target) const {
+    const T* quad = next_;
+#pragma unroll 1
+    for (int left = channels_left_; left > 0; left -= p_.channels_at_once) {
+      stage_quad<Whole>(target, quad, pixels_);
+      quad += channel_stride_;
+      target += p_.channels_at_once * p_.row_pitch;
+    }
+  }
+
+  const GatherParams& p_;
+  int pixels_, channels_left_, offset_;
+  const T* next_;
+  std::int64_t channel_stride_, row_stride_;
+};
+
+// Units of 16 channels make a slab. Channels past the last hold anything: channels do not mix.
+template <class T, int Units, int Weights>
 class BandGather {
  public:
   __device__ __forceinline__ BandGather(const GatherParams& p, const Gather& gather, int first_channel, BandTile tile)
@@ -49,102 +141,61 @@ class BandGather {
         gather_(gather),
         tile_(tile),
         first_channel_(first_channel),
-        channels_(min(p.slab, static_cast<int>(gather.source.size[1]) - first_channel)),
+        channels_(min(16 * Units, static_cast<int>(gather.source.size[1]) - first_channel)),
         warp_column_(warp_in_block() * p.grid.warp_columns),
         band_(reinterpret_cast<T*>(shared_memory()) + warp_in_block() * kWarpPixels * kBandPitch<T>),
         stages_(reinterpret_cast<T*>(shared_memory()) + kBandWarps * kWarpPixels * kBandPitch<T>) {}
 
   __device__ __forceinline__ void run() {
-    for (int i = lane() * kPerVector<T>; i < kWarpPixels * kBandPitch<T>; i += kWarp * kPerVector<T>) {
-      store_vector(band_ + i, Vector<T>{});
+    for (int i = threadIdx.x % kWarp; i < kWarpPixels * kBandPitch<T> / kPerVector<T>; i += kWarp) {
+      store_vector(band_ + i * kPerVector<T>, Vector<T>{});
     }
     dispatch::ShiftAxis rows = gather_.shifts.y;
     rows.count += p_.grid.warp_rows - 1;
-    const int end = rows.count_below(p_.grid.height - tile_.y);
-    Pass pass{rows.count_below(-tile_.y), 0};
-    if (pass.t < end) fetch(pass, 0);
-    for (int stage = 0; pass.t < end; stage ^= 1) {
-      await_copies<0>();
-      __syncthreads();
-      lay_out_weights();
-      const Pass next = pass.next(p_);
-      if (next.t < end) fetch(next, stage ^ 1);
-      __syncwarp();
-      multiply(pass, stage);
-      pass = next;
+    const int first_t = rows.count_below(-tile_.y);
+    const int passes = rows.count_below(p_.grid.height - tile_.y) - first_t;
+    T *stage = stages_, *other_stage = stages_ + 16 * Units * p_.row_pitch;
+    for (int shift = 0; passes > 0 && shift < gather_.shifts.x.count; shift += p_.group_shifts) {
+      const int region_x = tile_.x + floor_to_quad(gather_.shifts.x[shift]);
+      WeightStream<T, Weights> weights(p_, gather_, {tile_.batch, tile_.y, tile_.x + warp_column_}, shift, first_t, band_);
+      SourceStream<T> source(p_, gather_, {tile_.batch, tile_.y + rows[first_t], region_x}, first_channel_, channels_);
+      // The part of this warp's stretch that overlaps the image.
+      const int begin = max(0, -region_x - warp_column_) & -kStepDepth<T>;
+      const int end = min(p_.stretch, p_.grid.width - region_x - warp_column_);
+      weights.fetch();
+      source.fetch(stage);
+      for (int left = passes; left > 0; --left) {
+        await_copies<0>();
+        __syncthreads();
+        weights.lay_out();
+        if (left > 1) {
+          weights.fetch();
+          source.fetch(other_stage);
+        }
+        __syncwarp();
+        multiply(stage + warp_column_, begin, end);
+        T* const done = stage;
+        stage = other_stage, other_stage = done;
+      }
     }
     write();
   }
 
  private:
-  __device__ __forceinline__ static int lane() { return threadIdx.x % kWarp; }
-  __device__ __forceinline__ static int pixel() { return lane() % kWarpPixels; }
-  __device__ __forceinline__ static int parity() { return lane() / kWarpPixels; }
-
-  __device__ __forceinline__ int region_x(Pass pass) const {
-    return tile_.x + floor_to_quad(gather_.shifts.x[pass.first_shift]);
-  }
-
-  __device__ __forceinline__ void fetch(Pass pass, int stage) {
-    const BandGrid& grid = p_.grid;
-    const int source_y = tile_.y + gather_.shifts.y[pass.t];
-
-    // Weights of pixels that the shift takes out of the image are 0, whatever the gradient holds.
-    const int i = pass.t - grid.row_of(pixel());
-    const int y = tile_.y + grid.row_of(pixel()) * grid.row_step;
-    const int x = tile_.x + warp_column_ + grid.column_of(pixel());
-    const int first = pass.first_shift + parity(), step = 2 * gather_.shifts.x.step;
-    const int shifted_x = x + gather_.shifts.x[first];
-    const bool exists = is_within(i, gather_.shifts.y.count) && y < grid.height && x < grid.width;
-    const int shifts = exists ? min(pass.first_shift + p_.group_shifts, gather_.shifts.x.count) - first : 0;
-    const bool at_source = gather_.weights_at_source;
-    const T* weight = gather_.weights.at<const T>(tile_.batch, i, first, at_source ? source_y : y) +
-                      (at_source ? shifted_x : x);
-    const std::int64_t stride = 2 * gather_.weights.stride[2] + (at_source ? step : 0);
-#pragma unroll
-    for (int k = 0; k < kWeightsPerLane; ++k, weight += stride) {
-      weights_[k] = 2 * k < shifts && is_within(shifted_x + k * step, grid.width) ? *weight : T{};
-    }
-
-    unsigned channel = threadIdx.x;
-    const int column = p_.row_quads.peel(channel) * kQuad;
-    const int channels_at_once = p_.row_quads.quotient(kBandThreads);
-    if (channel < static_cast<unsigned>(channels_at_once)) {
-      const T* row = gather_.source.at<const T>(tile_.batch, first_channel_ + channel, source_y);
-      T* target = stages_ + (stage * p_.slab + channel) * p_.row_pitch + column;
-      const int from = region_x(pass) + column;
-      for (int c = channel; c < channels_; c += channels_at_once) {
-        stage_quad<Whole>(target, row, from, grid.width);
-        row += channels_at_once * gather_.source.stride[1];
-        target += channels_at_once * p_.row_pitch;
-      }
-    }
-    commit_copies();
-  }
-
-  __device__ __forceinline__ void lay_out_weights() const {
-    const int step = gather_.shifts.x.step;
-    T* entry = band_ + pixel() * kBandPitch<T> + skew_of(gather_.shifts.x) + p_.grid.column_of(pixel()) + parity() * step;
-#pragma unroll
-    for (int k = 0; k < kWeightsPerLane; ++k) {
-      if (2 * k + parity() < p_.group_shifts) entry[2 * k * step] = weights_[k];
-    }
-  }
-
-  // Channels past the last hold anything: channels do not mix.
-  __device__ __forceinline__ void multiply(Pass pass, int stage) {
-    const T* stretch = stages_ + stage * p_.slab * p_.row_pitch + warp_column_;
-    const int first_x = region_x(pass) + warp_column_;
-    const int end = min(p_.stretch, p_.grid.width - first_x);
-    for (int depth = max(0, -first_x) & -kStepDepth<T>; depth < end; depth += kStepDepth<T>) {
+  __device__ __forceinline__ void multiply(const T* stretch, int begin, int end) {
+    constexpr bool kInPieces = std::is_same_v<T, float>;  // see kMostDepth
+    Sums piece[Units];
+#pragma unroll 1
+    for (int depth = begin; depth < end; depth += kStepDepth<T>) {
       const auto band = load_fragment<Side::kRight>(band_ + depth, kBandPitch<T>);
 #pragma unroll
-      for (int unit = 0; unit < kMostSlabUnits; ++unit) {
-        if (16 * unit >= channels_) break;
+      for (int unit = 0; unit < Units; ++unit) {
         const T* channels = stretch + 16 * unit * p_.row_pitch + depth;
-        sums_[unit].add_product(load_fragment<Side::kLeft>(channels, p_.row_pitch), band);
+        (kInPieces ? piece : sums_)[unit].add_product(load_fragment<Side::kLeft>(channels, p_.row_pitch), band);
       }
     }
+#pragma unroll
+    for (int unit = 0; kInPieces && unit < Units; ++unit) sums_[unit] += piece[unit];
   }
 
   __device__ __forceinline__ void write() const {
@@ -157,11 +208,11 @@ class BandGather {
       if (y >= grid.height || x >= grid.width) continue;
       T* out = gather_.target.at<T>(tile_.batch, first_channel_ + Sums::row(0), y) + x;
 #pragma unroll
-      for (int eighth = 0; eighth < 2 * kMostSlabUnits; ++eighth, out += 8 * gather_.target.stride[1]) {
+      for (int eighth = 0; eighth < 2 * Units; ++eighth, out += 8 * gather_.target.stride[1]) {
         if (8 * eighth + Sums::row(0) >= channels_) break;
         const float* sums = sums_[eighth / 2].values[half] + eighth % 2 * 2;
         const Vector<T, 2> pair{{T(p_.scale * sums[0]), T(p_.scale * sums[1])}};
-        if constexpr (Whole) {
+        if (p_.whole_quads) {
           store_vector(out, pair);
         } else {
           out[0] = pair[0];
@@ -176,48 +227,49 @@ class BandGather {
   const BandTile tile_;
   const int first_channel_, channels_, warp_column_;
   T *const band_, *const stages_;
-  T weights_[kWeightsPerLane];
-  Sums sums_[kMostSlabUnits];
+  Sums sums_[Units];
 };
 
-template <class T, bool Whole>
-__global__ void __launch_bounds__(kBandThreads, 2) band_gather_kernel(const __grid_constant__ GatherParams p) {
+template <class T, int Units, int Weights>
+__global__ void __launch_bounds__(kBandThreads, sizeof(T) * Units > 8 ? 2 : 3)
+    band_gather_kernel(const __grid_constant__ GatherParams p) {
   if constexpr (kAmpere) {
     unsigned block = blockIdx.x;
-    const int first_channel = p.slabs.peel(block) * p.slab;
+    const int first_channel = p.slabs.peel(block) * 16 * Units;
     const Gather& gather = p.gathers[p.count.peel(block)];
-    BandGather<T, Whole>(p, gather, first_channel, p.grid.tile(block)).run();
+    BandGather<T, Units, Weights>(p, gather, first_channel, p.grid.tile(block)).run();
   }
+}
+
+template <class T>
+void launch_gather(const dispatch::ShiftedProductsBackwardArgs& args, dispatch::Context& context) {
+  const BandGrid grid(args.f1, args.shifts.y, kBandWarps);
+  const int skew = std::max(skew_of(args.shifts.x), skew_of(args.shifts.x.mirrored()));
+  const ShiftGroups groups(args.shifts.x, skew, grid.warp_columns, kLongestStretch, 2 * kMostWeights);
+  const int stretch = round_up(groups.stretch, kStepDepth<T>);
+  const int columns = grid.tile_columns() - grid.warp_columns + stretch;
+  const int row_pitch = (columns / kPerVector<T> | 1) * kPerVector<T>;
+  const auto shared_bytes = [&](int slab) -> int {
+    return (kBandWarps * kWarpPixels * kBandPitch<T> + 2 * slab * row_pitch) * sizeof(T);
+  };
+  const int slab = args.f1.size[1] > 32 && shared_bytes(64) <= device_traits(context).shared_bytes ? 64 : 32;
+
+  GatherParams params{{}, grid, {}, ceil_div(args.f1.size[1], slab), columns / kQuad, kBandThreads / (columns / kQuad),
+                      groups.size, stretch, row_pitch, static_cast<float>(args.scale),
+                      have_whole_quads(args.f1, args.f2, args.grad_f1, args.grad_f2)};
+  params.count = args.list(params.gathers);
+  const bool few = groups.size <= 2 * kFewWeights;
+  const auto kernel = slab == 64 ? (few ? band_gather_kernel<T, 4, kFewWeights> : band_gather_kernel<T, 4, kMostWeights>)
+                                 : (few ? band_gather_kernel<T, 2, kFewWeights> : band_gather_kernel<T, 2, kMostWeights>);
+  launch(context, kernel, {args.f1.size[0] * grid.tiles() * params.count * params.slabs, kBandThreads, shared_bytes(slab)}, params);
 }
 
 }  // namespace
 
 bool try_band_gather(const dispatch::ShiftedProductsBackwardArgs& args, dispatch::Context& context) {
-  if (!suits_bands(args.f1, args.shifts)) return false;
-  const BandGrid grid(args.f1, args.shifts.y, kBandWarps);
-  const int skew = std::max(skew_of(args.shifts.x), skew_of(args.shifts.x.mirrored()));
-  const ShiftGroups groups(args.shifts.x, skew, grid.warp_columns, kLongestStretch, 2 * kWeightsPerLane);
-  const std::int64_t depth = std::int64_t{args.shifts.y.count} * groups.count * groups.stretch;
-  if (!use_tensor_cores(context, args.f1.dtype, depth)) return false;
-
+  if (!suits_bands(args.f1, args.shifts, context)) return false;
   with_stored(args.f1.dtype, [&]<class T>(T) {
-    if constexpr (kSuitsTensorCores<T>) {
-      const int stretch = round_up(groups.stretch, kStepDepth<T>);
-      const int columns = grid.tile_columns() - grid.warp_columns + stretch;
-      const int row_pitch = (columns / kPerVector<T> | 1) * kPerVector<T>;
-      const auto shared_bytes = [&](int slab) -> int {
-        return (kBandWarps * kWarpPixels * kBandPitch<T> + 2 * slab * row_pitch) * sizeof(T);
-      };
-      int slab = 16 * std::min<int>(kMostSlabUnits, ceil_div(args.f1.size[1], 16));
-      while (shared_bytes(slab) > device_traits(context).shared_bytes) slab -= 16;
-
-      GatherParams params{{}, grid, {}, ceil_div(args.f1.size[1], slab), columns / kQuad, slab, groups.size,
-                          groups.count, stretch, row_pitch, static_cast<float>(args.scale)};
-      params.count = args.list(params.gathers);
-      const bool whole = have_whole_quads(args.f1, args.f2, args.grad_f1, args.grad_f2);
-      launch(context, whole ? band_gather_kernel<T, true> : band_gather_kernel<T, false>,
-             {args.f1.size[0] * grid.tiles() * params.count * params.slabs, kBandThreads, shared_bytes(slab)}, params);
-    }
+    if constexpr (kSuitsTensorCores<T>) launch_gather<T>(args, context);
   });
   return true;
 }

@@ -14,8 +14,12 @@ namespace {
 
 using dispatch::ceil_div;
 
-constexpr int kUnits = 12;  // 96 registers
 constexpr int kLongestStretch = 96;
+
+// The rows of f2 that a warp holds, at Units units to a row. Twelve units take 96 registers; ten
+// rows are all that PWC-Net's patch needs.
+constexpr int rows_per_warp(int units) { return units == 1 ? 10 : 12 / units; }
+
 constexpr int kStages = 4;
 
 // A stage is [channel][column]: the warps' pixels, then the region row by row. This many columns
@@ -26,17 +30,14 @@ constexpr int kPitch = transposed_pitch(kMostColumns);
 constexpr int kSharedBytes = kStages * kPitch * 32;
 static_assert(kMostColumns / kQuad <= kBandThreads);
 
-// A warp's sums for one row of f2, as [pixel][column].
-constexpr int kSumPitch = kLongestStretch + 4;
-static_assert(kPixelColumns * kSumPitch * sizeof(float) <= kSharedBytes);
-
 struct BandParams : dispatch::ShiftedProductsArgs {
   BandGrid grid;
   int group_shifts, group_rows, units_per_row;
   Extent shift_groups, row_groups;
   Extent region_quads;  // per row
   int region_rows;
-  int unit_columns[kUnits];  // from the warp's first
+  bool whole_quads;
+  bool adds;  // to what an earlier launch has left in the result
 };
 
 // Row t of f2 is shift t of a warp's upper pixels, and shift t - 1 of its lower ones.
@@ -64,7 +65,7 @@ __device__ __forceinline__ int2 corner_of(const BandGrid& grid, int warp) {
 
 // Each thread copies the same quad of every channel. Quads outside the image are not copied:
 // columns do not mix, and their products are never looked at.
-template <class T, bool Whole>
+template <class T>
 class ColumnStream {
  public:
   __device__ __forceinline__ ColumnStream(const BandParams& p, const Block& block) : p_(p) {
@@ -95,17 +96,15 @@ class ColumnStream {
 
   __device__ __forceinline__ void fetch(int step) {
     T* target = stage(step) + threadIdx.x * kQuad;
-    if (channels_left_ >= kStepDepth<T>) {
+    if (channels_left_ >= kStepDepth<T> && p_.whole_quads) {
 #pragma unroll
       for (int c = 0; c < kStepDepth<T>; ++c, row_ += channel_stride_) {
-        stage_quad<Whole>(target + c * kPitch, row_, 0, Whole ? kQuad : p_.grid.width - x_);
+        stage_quad<true>(target + c * kPitch, row_, kQuad);
       }
     } else if (channels_left_ > 0) {
-#pragma unroll 1
-      for (int c = 0; c < kStepDepth<T>; ++c) {
-        const bool exists = c < channels_left_;
-        stage_quad<Whole>(target + c * kPitch, exists ? row_ + c * channel_stride_ : row_, 0,
-                          exists ? p_.grid.width - x_ : 0);
+#pragma unroll 4
+      for (int c = 0; c < kStepDepth<T>; ++c, row_ += channel_stride_) {
+        stage_quad<false>(target + c * kPitch, row_, c < channels_left_ ? p_.grid.width - x_ : 0);
       }
     }
     channels_left_ -= kStepDepth<T>;
@@ -119,78 +118,85 @@ class ColumnStream {
   int x_, channels_left_;
 };
 
-// A bit for each unit of this warp that touches the image.
-__device__ __forceinline__ unsigned live_units(const BandParams& p, const Block& block, int2 corner) {
-  const int unit = threadIdx.x % kWarp, row = unit / p.units_per_row;
-  const int x = block.region_x + corner.x + unit % p.units_per_row * 16;
-  return __ballot_sync(kAllLanes,
-                       row < block.rows && -16 < x && x < p.grid.width &&
-                           is_within(block.region_y + (corner.y + row) * p.grid.row_step, p.grid.height));
-}
-
-template <class T>
+template <class T, int Rows, int Units>
 __device__ __forceinline__ void write_bands(const BandParams& p, const Block& block, int warp,
-                                            const Sums (&sums)[kUnits]) {
+                                            const Sums (&sums)[Rows][Units]) {
+  constexpr int kSumPitch = 16 * Units + 4;  // free of bank conflicts both ways
+  static_assert(kPixelColumns * kSumPitch * sizeof(float) <= kSharedBytes);
   float* matrix = reinterpret_cast<float*>(shared_memory()) + warp * kWarpPixels * kSumPitch;
+
   // Two lanes take turns at a pixel's shifts.
   const int pixel = threadIdx.x % kWarpPixels, parity = threadIdx.x % kWarp / kWarpPixels;
   const int2 corner = corner_of(p.grid, warp);
   const int y = block.tile.y + (corner.y + p.grid.row_of(pixel)) * p.grid.row_step;
   const int x = block.tile.x + corner.x + p.grid.column_of(pixel);
-  const int step = p.shifts.x.step, shifted_x = x + p.shifts.x[block.first_shift + parity];
-  const float* band = matrix + pixel * kSumPitch + skew_of(p.shifts.x) + p.grid.column_of(pixel) + parity * step;
-  T* first_out = p.out.at<T>(block.tile.batch, 0, block.first_shift + parity, y, x);
-  const auto scale = static_cast<float>(p.scale);
+  const int first_i = block.first_t - p.grid.row_of(pixel), step = 2 * p.shifts.x.step;
+  const int turns = y < p.grid.height && x < p.grid.width ? (block.shifts + 1 - parity) / 2 : 0;
+  const int first_x = x + p.shifts.x[block.first_shift + parity];
+  const float* band = matrix + pixel * kSumPitch + first_x - block.region_x - corner.x;
+  T* row_out = p.out.at<T>(block.tile.batch, first_i, block.first_shift + parity, y) + x;
+  const std::int64_t stride = 2 * p.out.stride[2];
+  const float scale = static_cast<float>(p.scale);
 
-  for (int row = 0; row < block.rows; ++row) {
+#pragma unroll
+  for (int row = 0; row < Rows; ++row, row_out += p.out.stride[1]) {
+    if (row >= block.rows) break;
     __syncwarp();
 #pragma unroll
-    for (int unit = 0; unit < kUnits; ++unit) {
-      const int along = unit - row * p.units_per_row;
-      if (!is_within(along, p.units_per_row)) continue;
-#pragma unroll
-      for (int k = 0; k < 8; ++k) {
-        matrix[Sums::column(k / 4, k % 4) * kSumPitch + 16 * along + Sums::row(k % 4)] =
-            sums[unit].values[k / 4][k % 4];
-      }
+    for (int k = 0; k < 8 * Units; ++k) {
+      matrix[Sums::column(k / 4 % 2, k % 4) * kSumPitch + k / 8 * 16 + Sums::row(k % 4)] =
+          sums[row][k / 8].values[k / 4 % 2][k % 4];
     }
     __syncwarp();
-    const int i = block.first_t + row - p.grid.row_of(pixel);
-    if (!is_within(i, p.shifts.y.count) || y >= p.grid.height || x >= p.grid.width) continue;
-    const int shifted_width = is_within(y + p.shifts.y[i], p.grid.height) ? p.grid.width : 0;
-    T* out = first_out + i * p.out.stride[1];
-    for (int j = 0; j + parity < block.shifts; j += 2, out += 2 * p.out.stride[2]) {
-      *out = T(is_within(shifted_x + j * step, shifted_width) ? scale * band[j * step] : 0.F);
+    const int end = is_within(first_i + row, p.shifts.y.count) ? turns * step : 0;
+    const int width = is_within(y + p.shifts.y[first_i + row], p.grid.height) ? p.grid.width : 0;
+    T* out = row_out;
+#pragma unroll 1
+    for (int along = 0; along < end; along += step, out += stride) {
+      const float value = is_within(first_x + along, width) ? scale * band[along] : 0.F;
+      *out = T(std::is_same_v<T, float> && p.adds ? float(*out) + value : value);
     }
   }
 }
 
-template <class T, bool Whole>
+template <class T, int Units>
 __global__ void __launch_bounds__(kBandThreads, 2) band_products_kernel(const __grid_constant__ BandParams p) {
   if constexpr (kAmpere) {
+    constexpr int kRows = rows_per_warp(Units);
     const Block block(p);
     const int warp = warp_in_block();
     const int2 corner = corner_of(p.grid, warp);
-    const unsigned live = live_units(p, block, corner);
-    const int first_column = kPixelColumns + corner.y * p.region_quads * kQuad + corner.x;
+    const int region_pitch = p.region_quads * kQuad;
+    const int first_column = kPixelColumns + corner.y * region_pitch + corner.x;
+    const int lane = threadIdx.x % kWarp;
+    const unsigned live_rows = __ballot_sync(
+        kAllLanes, lane < block.rows && is_within(block.region_y + (corner.y + lane) * p.grid.row_step, p.grid.height));
     const bool sees_image = block.region_y < p.grid.height &&
                             block.region_y + (p.region_rows - 1) * p.grid.row_step >= 0;
     const int steps = sees_image ? ceil_div(static_cast<int>(p.f1.size[1]), kStepDepth<T>) : 0;
 
-    Sums sums[kUnits];
-    ColumnStream<T, Whole> stream(p, block);
-    for (int step = 0; sees_image && step < kStages - 1; ++step) stream.fetch(step);
-    for (int step = 0; step < steps; ++step) {
+    Sums sums[kRows][Units];
+    ColumnStream<T> stream(p, block);
+#pragma unroll 1
+    for (int step = 1 - kStages; step < steps && sees_image; ++step) {
       await_copies<kStages - 2>();
       __syncthreads();
       stream.fetch(step + kStages - 1);
+      if (step < 0) continue;
       const T* stage = stream.stage(step);
       const auto pixels = load_transposed<Side::kRight>(stage + warp * kWarpPixels, kPitch);
+      // Rows are skipped at least two units at a time, so that one's loads overlap another's
+      // products. A row that is dead but not skipped yields sums that are never looked at.
+      constexpr int kTogether = Units == 1 ? 2 : 1;
 #pragma unroll
-      for (int unit = 0; unit < kUnits; ++unit) {
-        if ((live >> unit & 1) == 0) continue;
-        const T* columns = stage + first_column + p.unit_columns[unit];
-        sums[unit].add_product(load_transposed<Side::kLeft>(columns, kPitch), pixels);
+      for (int first = 0; first < kRows; first += kTogether) {
+        if ((live_rows >> first & ((1 << kTogether) - 1)) == 0) continue;
+#pragma unroll
+        for (int k = 0; k < kTogether * Units; ++k) {
+          const int row = first + k / Units, unit = k % Units;
+          const T* columns = stage + first_column + row * region_pitch + 16 * unit;
+          sums[row][unit].add_product(load_transposed<Side::kLeft>(columns, kPitch), pixels);
+        }
       }
     }
     __syncthreads();
@@ -201,40 +207,44 @@ __global__ void __launch_bounds__(kBandThreads, 2) band_products_kernel(const __
 BandParams plan(const dispatch::ShiftedProductsArgs& args, int warps_across) {
   const BandGrid grid(args.f1, args.shifts.y, warps_across);
   const ShiftGroups groups(args.shifts.x, skew_of(args.shifts.x), grid.warp_columns, kLongestStretch, kLongestStretch);
-  const int units_per_row = ceil_div(groups.stretch, 16);
+  const int units = groups.stretch <= 48 ? ceil_div(groups.stretch, 16) : kLongestStretch / 16;
   const int rows = args.shifts.y.count + grid.warp_rows - 1;
-  const int row_groups = ceil_div(rows, kUnits / units_per_row), group_rows = ceil_div(rows, row_groups);
-  const int region_columns = grid.tile_columns() - grid.warp_columns + 16 * units_per_row;
-  BandParams params{args, grid, groups.size, group_rows, units_per_row, groups.count, row_groups,
-                    region_columns / kQuad, grid.tile_rows() - grid.warp_rows + group_rows, {}};
-  for (int unit = 0; unit < kUnits; ++unit) {
-    params.unit_columns[unit] = unit / units_per_row * region_columns + unit % units_per_row * 16;
-  }
-  return params;
+  const int row_groups = ceil_div(rows, rows_per_warp(units)), group_rows = ceil_div(rows, row_groups);
+  const int region_columns = grid.tile_columns() - grid.warp_columns + 16 * units;
+  return {args, grid, groups.size, group_rows, units, groups.count, row_groups, region_columns / kQuad,
+          grid.tile_rows() - grid.warp_rows + group_rows, have_whole_quads(args.f1, args.f2), false};
 }
 
 // What the blocks of one image read, counting a sector's worth for the ragged ends of each row.
 double cost(const BandParams& p) {
   const int columns = p.region_quads * kQuad;
-  if (kPixelColumns + p.region_rows * columns > kMostColumns) return std::numeric_limits<double>::infinity();
+  // Up to one row past the region is read along with its last.
+  if (kPixelColumns + (p.region_rows + (p.units_per_row == 1)) * columns > kMostColumns) return std::numeric_limits<double>::infinity();
   return static_cast<double>(p.grid.tiles()) * (kPixelColumns + p.region_rows * (columns + 16));
 }
 
 }  // namespace
 
 bool try_band_products(const dispatch::ShiftedProductsArgs& args, dispatch::Context& context) {
-  if (!suits_bands(args.f1, args.shifts) || !use_tensor_cores(context, args.f1.dtype, args.f1.size[1])) {
-    return false;
-  }
+  if (!suits_bands(args.f1, args.shifts, context)) return false;
   // One of these always fits kMostColumns.
-  const BandParams params = std::min({plan(args, 1), plan(args, 2), plan(args, 4), plan(args, 8)},
-                                     [](const auto& a, const auto& b) { return cost(a) < cost(b); });
+  BandParams params = std::min({plan(args, 1), plan(args, 2), plan(args, 4), plan(args, 8)},
+                               [](const auto& a, const auto& b) { return cost(a) < cost(b); });
   const Grid grid{args.f1.size[0] * params.grid.tiles() * params.row_groups * params.shift_groups,
                   kBandThreads, kSharedBytes};
-  const bool whole = have_whole_quads(args.f1, args.f2);
   with_stored(args.f1.dtype, [&]<class T>(T) {
     if constexpr (kSuitsTensorCores<T>) {
-      launch(context, whole ? band_products_kernel<T, true> : band_products_kernel<T, false>, grid, params);
+      const auto kernel = params.units_per_row == 1   ? band_products_kernel<T, 1>
+                          : params.units_per_row == 2 ? band_products_kernel<T, 2>
+                          : params.units_per_row == 3 ? band_products_kernel<T, 3>
+                                                      : band_products_kernel<T, kLongestStretch / 16>;
+      for (std::int64_t channel = 0; channel < args.f1.size[1]; channel += kMostDepth<T>) {
+        params.f1.data = args.f1.at<T>(0, channel);
+        params.f2.data = args.f2.at<T>(0, channel);
+        params.f1.size[1] = params.f2.size[1] = std::min<std::int64_t>(args.f1.size[1] - channel, kMostDepth<T>);
+        params.adds = channel > 0;
+        launch(context, kernel, grid, params);
+      }
     }
   });
   return true;

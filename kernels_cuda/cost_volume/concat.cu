@@ -19,7 +19,7 @@ template <class T>
 struct Row {
   int x;
   bool exists, is_right;
-  T *map, *volume;
+  T *map, *volume;  // at x
 
   __device__ __forceinline__ explicit Row(const ConcatParams& p) {
     unsigned batch = blockIdx.x;
@@ -28,8 +28,8 @@ struct Row {
     x = at.x;
     exists = at.y < p.plane.height;
     is_right = right_channel >= 0;
-    map = is_right ? p.right.at<T>(batch, right_channel, at.y) : p.left.at<T>(batch, channel, at.y);
-    volume = p.volume.at<T>(batch, channel, 0, at.y);
+    map = is_right ? p.right.at<T>(batch, right_channel, at.y) + x : p.left.at<T>(batch, channel, at.y) + x;
+    volume = p.volume.at<T>(batch, channel, 0, at.y) + x;
   }
 };
 
@@ -41,7 +41,8 @@ __global__ void __launch_bounds__(PlaneOfQuads::kThreads) concat_kernel(const __
   // The right image slides through a window of two quads, and brings in zeros from its left.
   Quad<T> high = load_quad<Whole>(row.map, row.x, width);
   for (int first = 0; first < disparities; first += kQuad) {
-    const Quad<T> low = row.is_right ? load_quad<Whole>(row.map, row.x - first - kQuad, width) : high;
+    const int back = first + kQuad;
+    const Quad<T> low = row.is_right ? load_quad<Whole>(row.map - back, row.x - back, width) : high;
 #pragma unroll
     for (int skew = 0; skew < kQuad; ++skew) {
       const int d = first + skew;
@@ -68,11 +69,11 @@ __global__ void __launch_bounds__(PlaneOfQuads::kThreads) concat_backward_kernel
   for (int first = 0; first < disparities; first += kQuad) {
 #pragma unroll
     for (int skew = 0; skew < kQuad; ++skew) {
-      const int d = first + skew, from = row.x + (row.is_right ? first : 0);
-      const T* grad = row.volume + d * p.volume.stride[2];
+      const int d = first + skew, ahead = row.is_right ? first : 0, from = row.x + ahead;
+      const T* grad = row.volume + d * p.volume.stride[2] + ahead;
       const int valid = d < disparities ? width : 0;
       const Quad<T> low = load_quad<Whole>(grad, from, valid);
-      const Quad<T> high = load_quad<Whole>(grad, from + kQuad, row.is_right && skew > 0 ? valid : 0);
+      const Quad<T> high = load_quad<Whole>(grad + kQuad, from + kQuad, row.is_right && skew > 0 ? valid : 0);
 #pragma unroll
       for (int k = 0; k < kQuad; ++k) {
         const T slid = (k + skew < kQuad ? low : high)[(k + skew) % kQuad];
@@ -80,7 +81,7 @@ __global__ void __launch_bounds__(PlaneOfQuads::kThreads) concat_backward_kernel
       }
     }
   }
-  store_quad<Whole>(row.map, row.x, width, {{T(sums[0]), T(sums[1]), T(sums[2]), T(sums[3])}});
+  store_quad<Whole>(row.map, row.x, width, scaled<T>(Real(1), sums));
 }
 
 template <bool Backward>

@@ -263,9 +263,7 @@ void lookup_backward(const dispatch::LookupBackwardArgs& args, dispatch::Context
   }
   with_stored(args.f1.dtype, [&]<class T>(T) {
     int shared_bytes = Spans<RealOf<T>>::shared_bytes(params.plan);
-    if constexpr (kSuitsTensorCores<T>) {
-      if (device_traits(context).ampere) shared_bytes += SharedBackward<T>::kBytes;
-    }
+    if (params.plan.tensor_cores) shared_bytes += SharedBackward<T>::kBytes;
     launch(context, lookup_backward_kernel<T>,
            {params.plan.tiles() * params.plan.blocks_per_tile(), kTileThreads, shared_bytes}, params);
   });

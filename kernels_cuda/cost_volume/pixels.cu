@@ -43,12 +43,10 @@ __global__ void __launch_bounds__(kThreads) pack_kernel(const __grid_constant__ 
   char* out = p.packed + ((batch * pixels + first) * p.vectors + vector) * kVectorBytes;
   const std::int64_t pitch = std::int64_t{p.vectors} * kVectorBytes;
   if (p.reads_vectors) {
-    Vector<Bits> rows[kSide] = {};
+    Vector<Bits> rows[kSide];
 #pragma unroll
     for (int c = 0; c < kSide; ++c) {
-      if (channel + c < map.size[1]) {
-        rows[c] = load_vector<Bits>(map.at<const Bits>(batch, channel + c) + first);
-      }
+      rows[c] = load_vector<Bits>(map.at<const Bits>(batch, channel + c) + first, channel + c < map.size[1]);
     }
 #pragma unroll
     for (int i = 0; i < kSide; ++i) {

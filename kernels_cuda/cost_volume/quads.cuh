@@ -25,40 +25,47 @@ bool have_whole_quads(const dispatch::View<Rank>&... views) {
   return ((!views || has_vectors_along(views, Rank - 1, kQuad)) && ...);
 }
 
+// `quad` points at pixel x of its row.
 template <bool Whole, class T>
-__device__ __forceinline__ Quad<T> load_quad(const T* row, int x, int width) {
-  Quad<T> quad = {};
+__device__ __forceinline__ Quad<T> load_quad(const T* quad, int x, int width) {
   if constexpr (Whole) {
-    if (is_within(x, width)) quad = load_vector<T, kQuad>(row + x);
+    return load_vector<T, kQuad>(quad, is_within(x, width));
   } else {
+    Quad<T> values = {};
 #pragma unroll
     for (int i = 0; i < kQuad; ++i) {
-      if (is_within(x + i, width)) quad[i] = row[x + i];
+      if (is_within(x + i, width)) values[i] = quad[i];
     }
+    return values;
   }
-  return quad;
 }
 
 // x is within the row.
 template <bool Whole, class T>
-__device__ __forceinline__ void store_quad(T* row, int x, int width, const Quad<T>& quad) {
+__device__ __forceinline__ void store_quad(T* quad, int x, int width, const Quad<T>& values) {
   if constexpr (Whole) {
-    store_vector(row + x, quad);
+    store_vector(quad, values);
   } else {
 #pragma unroll
     for (int i = 0; i < kQuad; ++i) {
-      if (x + i < width) row[x + i] = quad[i];
+      if (x + i < width) quad[i] = values[i];
     }
   }
 }
 
-// To shared memory, by the time the current group of copies has been awaited.
+template <class T, class Real>
+__device__ __forceinline__ Quad<T> scaled(Real scale, const Real (&sums)[kQuad]) {
+  return {{T(scale * sums[0]), T(scale * sums[1]), T(scale * sums[2]), T(scale * sums[3])}};
+}
+
+// To shared memory, by the time the current group of copies has been awaited. The row has `count`
+// pixels from the quad on. Even if that is 0, `quad` must be a valid address.
 template <bool Whole, class T>
-__device__ __forceinline__ void stage_quad(T* shared, const T* row, int x, int width) {
+__device__ __forceinline__ void stage_quad(T* shared, const T* quad, int count) {
   if constexpr (Whole) {
-    copy_async<sizeof(Quad<T>)>(shared, is_within(x, width) ? row + x : row, is_within(x, width));
+    copy_async<sizeof(Quad<T>)>(shared, quad, count > 0);
   } else {
-    store_vector(shared, load_quad<false>(row, x, width));
+    store_vector(shared, load_quad<false>(quad, 0, count));
   }
 }
 

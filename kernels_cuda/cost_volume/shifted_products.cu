@@ -18,6 +18,7 @@ using dispatch::shifted_products_stub;
 struct ProductParams : dispatch::ShiftedProductsArgs {
   PlaneOfQuads plane;
   Extent vertical_shifts;
+  unsigned pattern;
 };
 
 template <class T, bool Whole>
@@ -29,19 +30,19 @@ __global__ void __launch_bounds__(PlaneOfQuads::kThreads, sizeof(T) == 8 ? 2 : 4
   const int2 at = p.plane.peel(batch);
   if (at.y >= p.plane.height) return;
   const int shifted_y = at.y + p.shifts.y[i], width = p.plane.width;
-  const int shifted_width = is_within(shifted_y, p.plane.height) ? width : 0;
-  const int channels = shifted_width > 0 ? static_cast<int>(p.f1.size[1]) : 0;
-  T* out = p.out.at<T>(batch, i, 0, at.y);
+  const int channels = is_within(shifted_y, p.plane.height) ? static_cast<int>(p.f1.size[1]) : 0;
+  T* out = p.out.at<T>(batch, i, 0, at.y) + at.x;
+  const T* first_own = p.f1.at<const T>(batch, 0, at.y) + at.x;
+  const T* first_other = p.f2.at<const T>(batch, 0, shifted_y) + at.x;
 
   for (int last = p.shifts.x.count - 1; last >= 0;) {
-    const ShiftRun run(p.shifts.x[last]);
-    const T* f1 = p.f1.at<const T>(batch, 0, at.y);
-    const T* f2 = p.f2.at<const T>(batch, 0, shifted_y);
+    const ShiftRun run(p.shifts.x, p.pattern, last);
+    const T *f1 = first_own, *f2 = first_other;
     Real sums[ShiftRun::kSlots][kQuad] = {};
 #pragma unroll 2
     for (int c = 0; c < channels; ++c, f1 += p.f1.stride[1], f2 += p.f2.stride[1]) {
-      const Quad<T> own = load_quad<Whole>(f1, at.x, width);
-      Real window[ShiftRun::kSlots + kQuad];
+      const Quad<T> own = Whole ? load_vector<T, kQuad>(f1) : load_quad<false>(f1, at.x, width);
+      Real window[ShiftRun::kWindow];
       run.load_window<Whole>(f2, at.x, width, window);
 #pragma unroll
       for (int slot = 0; slot < ShiftRun::kSlots; ++slot) {
@@ -49,21 +50,18 @@ __global__ void __launch_bounds__(PlaneOfQuads::kThreads, sizeof(T) == 8 ? 2 : 4
         for (int k = 0; k < kQuad; ++k) sums[slot][k] += Real(own[k]) * window[1 + slot + k];
       }
     }
-    run.for_each_slot(p.shifts.x, last, [&](int slot, bool used, int j) {
-      Quad<T> quad;
-#pragma unroll
-      for (int k = 0; k < kQuad; ++k) {
-        const bool inside = is_within(at.x + run.shift(slot + k), shifted_width);
-        quad[k] = T(inside ? Real(p.scale) * sums[slot][k] : 0);
-      }
-      if (used) store_quad<Whole>(out + j * p.out.stride[2], at.x, width, quad);
+    // Sums outside the image are 0 already, unless f1 is not finite, which any slot shows.
+    if (!std::isfinite(sums[0][0] + sums[0][1] + sums[0][2] + sums[0][3])) run.clip(at.x, width, sums);
+    run.for_each_slot(out + last * p.out.stride[2], p.out.stride[2], [&](int slot, bool used, T* plane) {
+      if (used) store_quad<Whole>(plane, at.x, width, scaled<T>(Real(p.scale), sums[slot]));
     });
+    last -= run.shifts_used();
   }
 }
 
 void shifted_products(const dispatch::ShiftedProductsArgs& args, dispatch::Context& context) {
   if (try_band_products(args, context)) return;
-  const ProductParams params{args, PlaneOfQuads(args.f1), args.shifts.y.count};
+  const ProductParams params{args, PlaneOfQuads(args.f1), args.shifts.y.count, ShiftRun::pattern(args.shifts.x.step)};
   const bool whole = have_whole_quads(args.f1, args.f2, args.out);
   with_stored(args.f1.dtype, [&]<class T>(T) {
     launch(context, whole ? products_kernel<T, true> : products_kernel<T, false>,

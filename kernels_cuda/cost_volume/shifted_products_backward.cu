@@ -22,25 +22,27 @@ struct GatherParams {
   PlaneOfQuads plane;
   Extent count, channel_blocks;
   double scale;
+  unsigned pattern;
 };
 
-// 0 for a slot that is not used, and for a pixel that the shift takes out of the image.
+// From the quad at x in the plane of the run's last shift. Weights are 0 for a slot that is not
+// used, and for a pixel that the shift takes out of the image.
 template <bool Whole, bool AtSource, class T, class Real>
-__device__ __forceinline__ void load_weights(const Gather& gather, const T* first, ShiftRun run,
-                                             int& last, int x, int width,
-                                             Real (&weights)[ShiftRun::kSlots][kQuad]) {
-  run.for_each_slot(gather.shifts.x, last, [&](int slot, bool used, int j) {
-    const T* row = first + j * gather.weights.stride[2];
-    const int skew = AtSource ? (1 + slot) % kQuad : 0;
-    const int from = AtSource ? x + run.shift(slot) - skew : x;
-    const Quad<T> low = load_quad<Whole>(row, from, used ? width : 0);
-    const Quad<T> high = load_quad<Whole>(row, from + kQuad, used && skew > 0 ? width : 0);
+__device__ __forceinline__ void load_weights(const ShiftRun& run, const T* last, std::int64_t stride,
+                                             int x, int width, Real (&weights)[ShiftRun::kSlots][kQuad]) {
+  const int base = AtSource ? run.shift(-1) : 0;
+  run.for_each_slot(last + base, stride, [&](int slot, bool used, const T* plane) {
+    const int ahead = AtSource ? floor_to_quad(1 + slot) : 0, skew = AtSource ? (1 + slot) % kQuad : 0;
+    const int from = x + base + ahead;
+    const Quad<T> low = load_quad<Whole>(plane + ahead, from, used ? width : 0);
+    const Quad<T> high = load_quad<Whole>(plane + ahead + kQuad, from + kQuad, used && skew > 0 ? width : 0);
 #pragma unroll
     for (int k = 0; k < kQuad; ++k) {
-      const Real weight = Real(skew + k < kQuad ? low[(skew + k) % kQuad] : high[(skew + k) % kQuad]);
-      weights[slot][k] = AtSource || is_within(x + run.shift(slot + k), width) ? weight : 0;
+      weights[slot][k] = Real(skew + k < kQuad ? low[(skew + k) % kQuad] : high[(skew + k) % kQuad]);
     }
   });
+  const bool at_edge = x + run.shift(0) < 0 || x + run.shift(ShiftRun::kWindow - 2) >= width;
+  if (!AtSource && at_edge) run.clip(x, width, weights);
 }
 
 template <class T, bool Whole>
@@ -58,17 +60,24 @@ __global__ void __launch_bounds__(PlaneOfQuads::kThreads, sizeof(T) == 8 ? 2 : 3
   for (int i = 0; i < gather.shifts.y.count; ++i) {
     const int shifted_y = at.y + gather.shifts.y[i];
     if (!is_within(shifted_y, p.plane.height)) continue;
-    const T* source = gather.source.at<const T>(batch, first_channel, shifted_y);
-    const T* first = gather.weights.at<const T>(batch, i, 0, gather.weights_at_source ? shifted_y : at.y);
+    const T* source = gather.source.at<const T>(batch, first_channel, shifted_y) + at.x;
+    const T* first = gather.weights.at<const T>(batch, i, 0, gather.weights_at_source ? shifted_y : at.y) + at.x;
     for (int last = gather.shifts.x.count - 1; last >= 0;) {
-      const ShiftRun run(gather.shifts.x[last]);
+      const ShiftRun run(gather.shifts.x, p.pattern, last);
+      const std::int64_t stride = gather.weights.stride[2];
       Real weights[ShiftRun::kSlots][kQuad];
-      gather.weights_at_source ? load_weights<Whole, true>(gather, first, run, last, at.x, width, weights)
-                               : load_weights<Whole, false>(gather, first, run, last, at.x, width, weights);
+      if (gather.weights_at_source) {
+        load_weights<Whole, true>(run, first + last * stride, stride, at.x, width, weights);
+      } else {
+        load_weights<Whole, false>(run, first + last * stride, stride, at.x, width, weights);
+      }
+      last -= run.shifts_used();
+      // Channels past the last repeat it, and are not written.
+      const T* channel = source;
 #pragma unroll
-      for (int c = 0; c < kChannels; ++c) {
-        Real window[ShiftRun::kSlots + kQuad];
-        run.load_window<Whole>(source + c * gather.source.stride[1], at.x, c < channels ? width : 0, window);
+      for (int c = 0; c < kChannels; ++c, channel += c < channels ? gather.source.stride[1] : 0) {
+        Real window[ShiftRun::kWindow];
+        run.load_window<Whole>(channel, at.x, width, window);
 #pragma unroll
         for (int slot = 0; slot < ShiftRun::kSlots; ++slot) {
 #pragma unroll
@@ -77,19 +86,17 @@ __global__ void __launch_bounds__(PlaneOfQuads::kThreads, sizeof(T) == 8 ? 2 : 3
       }
     }
   }
+  T* out = gather.target.at<T>(batch, first_channel, at.y) + at.x;
 #pragma unroll
-  for (int c = 0; c < kChannels; ++c) {
-    Quad<T> quad;
-#pragma unroll
-    for (int k = 0; k < kQuad; ++k) quad[k] = T(Real(p.scale) * sums[c][k]);
-    if (c < channels) store_quad<Whole>(gather.target.at<T>(batch, first_channel + c, at.y), at.x, width, quad);
+  for (int c = 0; c < kChannels; ++c, out += gather.target.stride[1]) {
+    if (c < channels) store_quad<Whole>(out, at.x, width, scaled<T>(Real(p.scale), sums[c]));
   }
 }
 
 void shifted_products_backward(const dispatch::ShiftedProductsBackwardArgs& args,
                                dispatch::Context& context) {
   if (try_band_gather(args, context)) return;
-  GatherParams params{{}, PlaneOfQuads(args.f1), {}, dispatch::ceil_div(args.f1.size[1], kChannels), args.scale};
+  GatherParams params{{}, PlaneOfQuads(args.f1), {}, dispatch::ceil_div(args.f1.size[1], kChannels), args.scale, ShiftRun::pattern(args.shifts.x.step)};
   params.count = args.list(params.gathers);
   const bool whole = have_whole_quads(args.f1, args.f2, args.grad, args.grad_f1, args.grad_f2);
   with_stored(args.f1.dtype, [&]<class T>(T) {

@@ -36,7 +36,8 @@ class RowStream {
 #pragma unroll
     for (int i = 0; i < kPixelRowsPerThread; ++i) {
       const int y = tile.row(own_row(i)), x = tile.column(own_row(i));
-      sources_[i] = plan.f1.contains(y, x) ? plan.f1.at(tile.batch, y, x) : nullptr;
+      sources_[i] = plan.f1.at(tile.batch, y, x);
+      live_ |= unsigned{plan.f1.contains(y, x)} << i;
     }
 #pragma unroll
     for (int i = 1; i < kStages; ++i) fetch();
@@ -74,7 +75,7 @@ class RowStream {
       char* target = stages_ + fetch_stage_ * kStageBytes + offset(own_row(0), column);
 #pragma unroll
       for (int i = 0; i < kRowsPerThread; ++i) {
-        if (sources_[i] == nullptr) continue;
+        if ((live_ >> i & 1) == 0) continue;
         copy_async(target + i * kRowsAtOnce * kRowBytes, sources_[i] + along, valid);
       }
       first_vector_ += kChunkVectors;
@@ -86,11 +87,13 @@ class RowStream {
 
   __device__ __forceinline__ void aim_at_points() {
     const PixelMap& map = plan_.levels[tile_.level];
+    live_ &= (1U << kPixelRowsPerThread) - 1;
 #pragma unroll
     for (int i = kPixelRowsPerThread; i < kRowsPerThread; ++i) {
       const int n = first_point_ + own_row(i) - kTilePixels;
       const int2 point = region_.point(n);
-      sources_[i] = n < region_.points() ? map.at(tile_.batch, point.y, point.x) : nullptr;
+      sources_[i] = map.at(tile_.batch, point.y, point.x);
+      live_ |= unsigned{n < region_.points()} << i;
     }
   }
 
@@ -99,6 +102,7 @@ class RowStream {
   const Region& region_;
   char* stages_;
   const char* sources_[kRowsPerThread];
+  unsigned live_ = 0;  // a bit for each source that exists
   int first_point_ = 0, first_vector_ = 0, fetch_stage_ = 0;
 };
 
@@ -132,44 +136,61 @@ __device__ __forceinline__ void multiply_chunk(const char* stage, int first_pixe
   }
 }
 
+// Moves the sums that lie in their pixel's span there. A thread has four pixels, eight apart.
+template <bool Adds>
+__device__ __forceinline__ void keep_spans(const LookupPlan& plan, const Tile& tile,
+                                           const Region& region, const Spans<float>& spans,
+                                           int first_pixel, int first_point, int units,
+                                           const Sums (&sums)[RowStream::kUnitsPerWarp][2]) {
+  int2 origin[4];
+  unsigned base[4];
+#pragma unroll
+  for (int k = 0; k < 4; ++k) {
+    const int pixel = first_pixel + Sums::row(0) + 8 * k;
+    origin[k] = spans.placements.origin[pixel];
+    base[k] = pixel * plan.span_pitch - tile.rank(origin[k]);
+  }
+#pragma unroll
+  for (int unit = 0; unit < RowStream::kUnitsPerWarp; ++unit) {
+    if (unit >= units) break;
+#pragma unroll
+    for (int c = 0; c < 4; ++c) {
+      const int2 point = region.point(first_point + unit * RowStream::kUnitPitch + Sums::column(c / 2, c % 2));
+#pragma unroll
+      for (int k = 0; k < 4; ++k) {
+        const bool inside = tile.spans(origin[k], point);
+        const unsigned index = base[k] + tile.rank(point);
+        const float dot = sums[unit][k / 2].values[c / 2][k % 2 * 2 + c % 2];
+        if constexpr (Adds) {
+          if (inside) spans.values[index] += dot;
+        } else {
+          store_shared_if(inside, spans.values, index, dot);
+        }
+      }
+    }
+  }
+}
+
 template <class T>
 __device__ __forceinline__ void shared_dots(const LookupPlan& plan, const Tile& tile,
-                                            const Region& region, const int2* origins, char* stages,
-                                            float* dots) {
-  constexpr int kUnits = RowStream::kUnitsPerWarp, kUnitPitch = RowStream::kUnitPitch;
+                                            const Region& region, const Spans<float>& spans) {
+  constexpr int kPiece = kMostDepth<T> / kPerVector<T>;
   const int warp = warp_in_block();
   const int first_pixel = warp % 2 * 32, first_column = warp / 2 * 16;
 
-  RowStream stream(plan, tile, region, stages);
+  RowStream stream(plan, tile, region, spans.end);
   for (int pass = 0; pass < region.points(); pass += RowStream::kPassPoints) {
     const int first_point = pass + first_column;
-    const int units = dispatch::ceil_div(region.points() - first_point, kUnitPitch);
-    Sums sums[kUnits][2];
-    for (int vector = 0; vector < plan.vectors; vector += RowStream::kChunkVectors) {
-      multiply_chunk<T>(stream.next(), first_pixel, first_column, units, sums);
-    }
-
-    // A thread holds the sums of four pixels, eight apart.
-    int2 origin[4];
-    unsigned base[4];
-#pragma unroll
-    for (int k = 0; k < 4; ++k) {
-      const int pixel = first_pixel + Sums::row(0) + 8 * k;
-      origin[k] = origins[pixel];
-      base[k] = pixel * plan.span_pitch - tile.rank(origin[k]);
-    }
-#pragma unroll
-    for (int unit = 0; unit < kUnits; ++unit) {
-      if (unit >= units) break;
-#pragma unroll
-      for (int c = 0; c < 4; ++c) {
-        const int2 point =
-            region.point(first_point + unit * kUnitPitch + Sums::column(c / 2, c % 2));
-#pragma unroll
-        for (int k = 0; k < 4; ++k) {
-          store_shared_if(tile.spans(origin[k], point), dots, base[k] + tile.rank(point),
-                          sums[unit][k / 2].values[c / 2][k % 2 * 2 + c % 2]);
-        }
+    const int units = dispatch::ceil_div(region.points() - first_point, RowStream::kUnitPitch);
+    for (int piece = 0; piece < plan.vectors; piece += kPiece) {
+      Sums sums[RowStream::kUnitsPerWarp][2];
+      for (int left = min(plan.vectors - piece, kPiece); left > 0; left -= RowStream::kChunkVectors) {
+        multiply_chunk<T>(stream.next(), first_pixel, first_column, units, sums);
+      }
+      if (std::is_same_v<T, float> && piece > 0) {
+        keep_spans<true>(plan, tile, region, spans, first_pixel, first_point, units, sums);
+      } else {
+        keep_spans<false>(plan, tile, region, spans, first_pixel, first_point, units, sums);
       }
     }
   }
@@ -202,10 +223,10 @@ __device__ __forceinline__ void scattered_dots(const LookupPlan& plan, const Til
     const char* own = plan.f1.at(tile.batch, tile.row(pixel), tile.column(pixel));
     for (int vector = member; any && vector < plan.vectors; vector += kTeam) {
       const Vector<T> a = load_vector<T>(own + vector * kVectorBytes);
-      Vector<T> b[kPoints] = {};
+      Vector<T> b[kPoints];
 #pragma unroll
       for (int k = 0; k < kPoints; ++k) {
-        if (points[k] != nullptr) b[k] = load_vector<T>(points[k] + vector * kVectorBytes);
+        b[k] = load_vector<T>(points[k] + vector * kVectorBytes, points[k] != nullptr);
       }
 #pragma unroll
       for (int k = 0; k < kPoints; ++k) {
@@ -237,7 +258,7 @@ __device__ __forceinline__ void span_dots(const LookupPlan& plan, const Tile& ti
   if (region.width == 0 || plan.vectors == 0) return;
   if constexpr (kAmpere && kSuitsTensorCores<T>) {
     if (plan.tensor_cores && tile.shares(region)) {
-      shared_dots<T>(plan, tile, region, spans.placements.origin, spans.end, spans.values);
+      shared_dots<T>(plan, tile, region, spans);
       return __syncthreads();
     }
   }

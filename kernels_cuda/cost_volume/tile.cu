@@ -44,7 +44,7 @@ LookupPlan::LookupPlan(const dispatch::LookupInputs& in, dispatch::Context& cont
   tiles_y = ceil_div(f1.height, kTilePixels >> tile_width_log2);
   tiles_x = ceil_div(f1.width, 1 << tile_width_log2);
 
-  tensor_cores = use_tensor_cores(context, in.f1.dtype, in.f1.size[1]);
+  tensor_cores = has_tensor_cores(context, in.f1.dtype);
 }
 
 }  // namespace percept::cuda

@@ -43,6 +43,7 @@ def main() -> None:
     torch.set_num_threads(arguments.threads)
     here = ["cpu", "cuda"] if tp.cuda_available() else ["cpu"]
     results: dict[str, object] = {"info": asdict(tp.info())}
+    arguments.json.parent.mkdir(parents=True, exist_ok=True)
     for device in [arguments.device] if arguments.device else here:
         ceilings = measure_ceilings(device)
         rows: list[Row] = []
@@ -51,10 +52,10 @@ def main() -> None:
             for row in run_case(case, ceilings):
                 row.verdicts = [v for target in case.targets if (v := target(row, rows))]
                 rows.append(row)
+            # After each case, so that an interrupted run keeps what it has measured.
+            results[device] = {"ceilings": asdict(ceilings), "rows": [asdict(row) for row in rows]}
+            arguments.json.write_text(json.dumps(results, indent=1) + "\n", encoding="utf-8")
         print_table(ceilings, rows)
-        results[device] = {"ceilings": asdict(ceilings), "rows": [asdict(row) for row in rows]}
-    arguments.json.parent.mkdir(parents=True, exist_ok=True)
-    arguments.json.write_text(json.dumps(results, indent=1) + "\n", encoding="utf-8")
 
 
 if __name__ == "__main__":

@@ -34,7 +34,7 @@ inline const LookupCase kLookupCases[] = {
     {.name = "Gapped", .channels = 5, .layout = Layout::kGapped},
     {.name = "WholeVectors", .channels = 40, .height = 8, .width = 16},
     {.name = "OneChannel", .channels = 1},
-    {.name = "Deep", .channels = 196, .height = 7, .width = 9, .radius_y = 2, .radius_x = 2},
+    {.name = "Deep", .channels = 275, .height = 7, .width = 9, .radius_y = 2, .radius_x = 2},
     {.name = "OnePixel", .height = 1, .width = 1},
     {.name = "Wide", .channels = 3, .height = 3, .width = 133},
     {.name = "Nearest", .bilinear = false},

@@ -70,7 +70,7 @@ def test_float16_is_scaled_before_it_is_rounded(backend, kernel_size):
     assert (out == 10_000).all()
 
 
-@pytest.mark.parametrize(("channels", "patch"), [(1024, 1), (5000, 1), (16, 21), (16, 41)])
+@pytest.mark.parametrize(("channels", "patch"), [(256, 1), (5000, 1), (16, 21), (16, 41)])
 def test_float32_stays_accurate_when_all_products_are_positive(device, channels, patch):
     case = correlation("", channels, (patch, patch + 3), patch_size=patch)
     inputs = [x.abs() for x in case.inputs(device, batch=1)]

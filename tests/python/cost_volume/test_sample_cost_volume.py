@@ -3,6 +3,7 @@ import torch
 
 import torch_percept as tp
 from support import assert_close, reference
+from support.cases import sampling
 
 
 def ramp(width, device):
@@ -51,13 +52,22 @@ def test_float16_is_scaled_before_it_is_rounded(backend):
     assert (tp.sample_cost_volume(features, features, offset, 0, scale=1 / 64) == 10_000).all()
 
 
-@pytest.mark.parametrize("channels", [1024, 5000])
+@pytest.mark.parametrize("channels", [256, 5000])
 @pytest.mark.parametrize("magnitude", [1e-15, 1, 1e15])
 def test_float32_stays_accurate_when_all_products_are_positive(backend, channels, magnitude):
     f1, f2 = magnitude * torch.rand(2, 1, channels, 4, 5, device=backend)
     offset = torch.randn(1, 2, 4, 5, device=backend)
     expected = reference.sample_cost_volume(f1.double(), f2.double(), offset.double(), 1)
     assert_close(tp.sample_cost_volume(f1, f2, offset, 1), expected)
+
+
+def test_float32_gradients_stay_accurate_when_all_products_are_positive(device):
+    case = sampling("", 8, (32, 32), spread=2, radius=5)
+    *maps, offset = case.inputs(device, batch=1)
+    inputs = [maps[0].abs(), maps[1].abs(), offset]
+    grad = torch.rand_like(case(*inputs))
+    for pair in zip(case.gradients(inputs, grad), case.reference_gradients(inputs, grad), strict=True):
+        assert_close(*pair)
 
 
 def test_autocast_keeps_the_fraction_of_a_large_offset(device):
