@@ -15,7 +15,9 @@ using torch::autograd::variable_list;
 template <class... Values>
 void save_settings(AutogradContext* context, const std::tuple<Values...>& settings) {
   int index = 0;
-  const auto save = [&](const auto& value) { context->saved_data[std::to_string(index++)] = value; };
+  const auto save = [&](const auto& value) {
+    context->saved_data[std::to_string(index++)] = value;
+  };
   std::apply([&](const auto&... values) { (save(values), ...); }, settings);
 }
 

@@ -1,15 +1,36 @@
 #include "aten_ext/bridge.h"
 
 #include <ATen/Parallel.h>
+#include <ATen/ops/empty.h>
 #include <c10/core/impl/VirtualGuardImpl.h>
+#include <sys/mman.h>
 #include <torch/csrc/stable/c/shim.h>
 
 #include <atomic>
 #include <exception>
+#include <memory>
 
 #include "aten_ext/capability_warning.h"
 
 namespace percept::aten {
+namespace {
+
+// From this size on, malloc maps fresh memory for every call, and faulting it in 4 KB at a time
+// takes longer than the kernels do. The advice ends with the mapping.
+void ask_for_huge_pages(void* data, std::size_t bytes) {
+  constexpr std::size_t kAlwaysMapped = std::size_t{32} << 20, kHugePage = std::size_t{2} << 20;
+  if (bytes >= kAlwaysMapped && std::align(kHugePage, kHugePage, data, bytes) != nullptr) {
+    madvise(data, bytes / kHugePage * kHugePage, MADV_HUGEPAGE);  // failure only costs time
+  }
+}
+
+}  // namespace
+
+at::Tensor empty_result(c10::SymIntArrayRef shape, const at::TensorOptions& options) {
+  at::Tensor result = at::empty_symint(shape, options);
+  if (result.is_cpu()) ask_for_huge_pages(result.mutable_data_ptr(), result.nbytes());
+  return result;
+}
 
 dispatch::DType dtype_of(const at::Tensor& tensor) {
   switch (tensor.scalar_type()) {
@@ -42,8 +63,10 @@ int TorchContext::thread_count() const { return at::get_num_threads(); }
 
 // CUDA memory is ordered on the current stream, so it may be released while kernels are queued.
 void* TorchContext::allocate(std::size_t bytes) {
-  return scratch_.emplace_back(c10::GetAllocator(guard_.current_device().type())->allocate(bytes))
-      .get();
+  c10::Allocator* allocator = c10::GetAllocator(guard_.current_device().type());
+  void* memory = scratch_.emplace_back(allocator->allocate(bytes)).get();
+  if (device == dispatch::DeviceType::kCpu) ask_for_huge_pages(memory, bytes);
+  return memory;
 }
 
 // at::parallel_for is a template that is silently serial without -fopenmp, and that flag risks a

@@ -30,6 +30,9 @@ dispatch::View<Rank> view_of(const at::Tensor& tensor) {
   return view;
 }
 
+// An uninitialised, contiguous result.
+at::Tensor empty_result(c10::SymIntArrayRef shape, const at::TensorOptions& options);
+
 // The tensor itself if its last dimension has unit stride, else a contiguous copy.
 inline at::Tensor with_dense_rows(const at::Tensor& tensor) {
   return tensor.stride(-1) == 1 ? tensor : tensor.clone(at::MemoryFormat::Contiguous);

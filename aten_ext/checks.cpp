@@ -42,9 +42,8 @@ void Checks::same_device(Named argument, Named reference) const {
 
 void Checks::same_size(Named argument, Named reference, std::int64_t dim, const char* what) const {
   const c10::SymInt expected = reference.tensor.sym_size(dim);
-  that(equal(argument.tensor.sym_size(dim), expected),
-       argument.name, " must have the ", what, " of ", reference.name, " (", expected,
-       "), got shape ", argument.tensor.sym_sizes());
+  that(equal(argument.tensor.sym_size(dim), expected), argument.name, " must have the ", what,
+       " of ", reference.name, " (", expected, "), got shape ", argument.tensor.sym_sizes());
 }
 
 void Checks::size_at_most(Named argument, std::int64_t dim, std::int64_t limit,

@@ -38,7 +38,8 @@ void register_no_gradient(torch::Library& library, const char* name) {
 
 void register_autocast(torch::Library& library, const char* name) {
   for (const auto key : {c10::DispatchKey::AutocastCPU, c10::DispatchKey::AutocastCUDA}) {
-    library.impl(name, torch::dispatch(key, torch::CppFunction::makeFromBoxedFunction<autocast_features>()));
+    library.impl(
+        name, torch::dispatch(key, torch::CppFunction::makeFromBoxedFunction<autocast_features>()));
   }
 }
 

@@ -31,7 +31,8 @@ void register_autograd(torch::Library& library, const char* name) {
 // For an operator that is written in terms of others, and so has their meta and autograd kernels.
 template <auto Function>
 void register_composite(torch::Library& library, const char* name) {
-  library.impl(name, torch::dispatch(c10::DispatchKey::CompositeImplicitAutograd, TORCH_FN(Function)));
+  library.impl(name,
+               torch::dispatch(c10::DispatchKey::CompositeImplicitAutograd, TORCH_FN(Function)));
 }
 
 // Differentiating the operator raises.

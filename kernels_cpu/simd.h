@@ -31,6 +31,16 @@ PERCEPT_INLINE Vec<Real> mul_add(Vec<Real> a, Vec<Real> b, Vec<Real> c) {
   return xsimd::fma(a, b, c);
 }
 
+// For a loaded vector that is used several times. x86 compilers would load it again for each use.
+template <class Real>
+PERCEPT_INLINE Vec<Real> in_register(Vec<Real> v) {
+  typename Vec<Real>::register_type value = v;
+#ifdef __x86_64__
+  asm("" : "+v"(value));
+#endif
+  return value;
+}
+
 // v in the lanes from `begin` to before `end`, and 0 in the others, whatever v holds there.
 template <class Real>
 PERCEPT_INLINE Vec<Real> keep_lanes(Vec<Real> v, int begin, int end) {

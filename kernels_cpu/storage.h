@@ -45,7 +45,9 @@ PERCEPT_INLINE Vec<Real> load(const Real* source) {
 
 template <std::floating_point Real>
 PERCEPT_INLINE void store(Real* target, Vec<Real> v) {
-  v.store_unaligned(target);
+  // Unlike the intrinsics' type, this one aliases Real alone, so indices stay in their registers.
+  using Unaligned [[gnu::vector_size(sizeof v), gnu::aligned(alignof(Real))]] = Real;
+  *reinterpret_cast<Unaligned*>(target) = typename Vec<Real>::register_type(v);
 }
 
 // The first `count` lanes, `stride` apart; the others are 0. Any count is safe.

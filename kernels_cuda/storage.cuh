@@ -44,8 +44,9 @@ struct alignas(sizeof(T) * Count < kVectorBytes ? sizeof(T) * Count : kVectorByt
 
 // Accesses go through a built-in type, which the compiler never splits into narrower ones.
 template <class V>
-using BitsOf = std::conditional_t<sizeof(V) == 4, unsigned,
-                                  std::conditional_t<sizeof(V) == 8, uint2, std::conditional_t<sizeof(V) == 16, uint4, V>>>;
+using BitsOf = std::conditional_t<
+    sizeof(V) == 4, unsigned,
+    std::conditional_t<sizeof(V) == 8, uint2, std::conditional_t<sizeof(V) == 16, uint4, V>>>;
 
 // Zeros if not `valid`. Choosing here, in whole words, keeps halves packed in their registers.
 template <class T, int Count = kPerVector<T>>
@@ -67,8 +68,9 @@ __device__ __forceinline__ void store_vector(void* target, const Vector<T, Count
 // Whether each run of elements along `dim` is whole, aligned vectors of `count` elements.
 template <int Rank>
 bool has_vectors_along(const dispatch::View<Rank>& view, int dim, int count) {
-  bool aligned = reinterpret_cast<std::uintptr_t>(view.data) % (count * element_size(view.dtype)) == 0 &&
-                 view.stride[dim] == 1 && view.size[dim] % count == 0;
+  bool aligned =
+      reinterpret_cast<std::uintptr_t>(view.data) % (count * element_size(view.dtype)) == 0 &&
+      view.stride[dim] == 1 && view.size[dim] % count == 0;
   for (int other = 0; other < Rank; ++other) {
     aligned &= other == dim || view.size[other] == 1 || view.stride[other] % count == 0;
   }

@@ -127,7 +127,8 @@ __device__ __forceinline__ Fragment<T, side> load_transposed(const T* first, int
 #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const Quarter<side> quarter(i);
-      raw[i] = __float_as_uint(first[(4 * quarter.vector + lane % 4) * pitch + quarter.row + lane / 4]);
+      raw[i] =
+          __float_as_uint(first[(4 * quarter.vector + lane % 4) * pitch + quarter.row + lane / 4]);
     }
   } else {
     const Quarter<side> quarter(lane / 8);

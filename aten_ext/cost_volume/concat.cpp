@@ -1,7 +1,6 @@
 // concat_cost_volume.
 #include "dispatch/stubs/cost_volume/concat.h"
 
-#include <ATen/ops/empty.h>
 #include <percept/cost_volume.h>
 
 #include "aten_ext/autograd.h"
@@ -20,7 +19,7 @@ Tensor forward(const Tensor& left, const Tensor& right, std::int64_t disparities
   check_feature_pair(check, {"left", left}, {"right", right});
   check.in_range("disparities", disparities, 1, dispatch::kMaxShifts);
   const auto size = left.sym_sizes();
-  Tensor out = at::empty_symint({size[0], size[1] * 2, disparities, size[2], size[3]}, left.options());
+  Tensor out = empty_result({size[0], size[1] * 2, disparities, size[2], size[3]}, left.options());
   if (out.is_meta() || out.numel() == 0) return out;
   run(dispatch::concat_stub, left,
       {view_of<4>(with_dense_rows(left)), view_of<4>(with_dense_rows(right)), view_of<5>(out)});
@@ -34,7 +33,7 @@ std::tuple<Tensor, Tensor> backward(const Tensor& grad) {
   const auto size = grad.sym_sizes();
   check.that(size[1] % 2 == 0 && size[2] > 0, "grad must be [B, 2C, D, H, W], got shape ", size);
   const c10::SymDimVector shape{size[0], size[1] / 2, size[3], size[4]};
-  Tensor left = at::empty_symint(shape, grad.options()), right = at::empty_symint(shape, grad.options());
+  Tensor left = empty_result(shape, grad.options()), right = empty_result(shape, grad.options());
   if (!grad.is_meta() && grad.numel() > 0) {
     run(dispatch::concat_backward_stub, grad,
         {view_of<4>(left), view_of<4>(right), view_of<5>(with_dense_rows(grad))});
@@ -77,7 +76,8 @@ TORCH_LIBRARY_FRAGMENT(percept, m) {
 
 at::Tensor concat_cost_volume(const at::Tensor& left, const at::Tensor& right,
                               std::int64_t disparities) {
-  static const auto op = aten::find_operator<decltype(aten::forward)>("percept::concat_cost_volume");
+  static const auto op =
+      aten::find_operator<decltype(aten::forward)>("percept::concat_cost_volume");
   return op.call(left, right, disparities);
 }
 

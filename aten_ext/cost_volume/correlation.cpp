@@ -37,9 +37,9 @@ struct KernelAxis {
 
 // The kernel's taps all see the same shift, so the products are taken once per pixel and a box
 // filter adds them up: the cost of a k x k kernel grows with k, not with k^2 C.
-Tensor correlate(const Tensor& f1, const Tensor& f2, IntArrayRef kernel_size, IntArrayRef patch_size,
-                 IntArrayRef stride, IntArrayRef padding, IntArrayRef dilation,
-                 IntArrayRef dilation_patch, double scale) {
+Tensor correlate(const Tensor& f1, const Tensor& f2, IntArrayRef kernel_size,
+                 IntArrayRef patch_size, IntArrayRef stride, IntArrayRef padding,
+                 IntArrayRef dilation, IntArrayRef dilation_patch, double scale) {
   const Checks check("correlation");
   check_feature_pair(check, {"f1", f1}, {"f2", f2});
   const auto [ky, kx] = check.pair("kernel_size", kernel_size, 1, dispatch::kMaxShifts);
@@ -47,7 +47,8 @@ Tensor correlate(const Tensor& f1, const Tensor& f2, IntArrayRef kernel_size, In
   const auto [sy, sx] = check.pair("stride", stride, 1, dispatch::kMaxDilation);
   const auto [py, px] = check.pair("padding", padding, 0, dispatch::kMaxDilation);
   const auto [dy, dx] = check.pair("dilation", dilation, 1, dispatch::kMaxDilation);
-  const auto [step_y, step_x] = check.pair("dilation_patch", dilation_patch, 1, dispatch::kMaxDilation);
+  const auto [step_y, step_x] =
+      check.pair("dilation_patch", dilation_patch, 1, dispatch::kMaxDilation);
   const std::array<std::int64_t, 2> first{-(ny - 1) / 2 * std::int64_t{step_y},
                                           -(nx - 1) / 2 * std::int64_t{step_x}},
       step{step_y, step_x}, count{ny, nx};
@@ -56,13 +57,15 @@ Tensor correlate(const Tensor& f1, const Tensor& f2, IntArrayRef kernel_size, In
   }
 
   const KernelAxis y{ky, sy, py, dy}, x{kx, sx, px, dx};
-  check.that(f1.sym_size(2) + 2 * y.padding >= y.span() && f1.sym_size(3) + 2 * x.padding >= x.span(),
-             "kernel_size ", kernel_size, " with dilation ", dilation,
-             " must fit f1 with padding ", padding, ", got shape ", f1.sym_sizes());
+  check.that(
+      f1.sym_size(2) + 2 * y.padding >= y.span() && f1.sym_size(3) + 2 * x.padding >= x.span(),
+      "kernel_size ", kernel_size, " with dilation ", dilation, " must fit f1 with padding ",
+      padding, ", got shape ", f1.sym_sizes());
   // Terms of a sum are not rounded to half precision.
   const at::ScalarType type = f1.scalar_type();
   const at::ScalarType summed = ky * kx > 1 ? c10::promoteTypes(type, at::kFloat) : type;
-  const Tensor products = shifted_products(f1.to(summed), f2.to(summed), first, step, count, scale, false);
+  const Tensor products =
+      shifted_products(f1.to(summed), f2.to(summed), first, step, count, scale, false);
   return x.sum(y.sum(products, 3), 4).to(type).contiguous();
 }
 
@@ -89,8 +92,9 @@ TORCH_LIBRARY_FRAGMENT(percept, m) {
   register_composite<correlate>(m, "correlation");
   register_autocast(m, "correlation");
 
-  define(m,
-         "groupwise_cost_volume(Tensor left, Tensor right, int disparities, int groups=1) -> Tensor");
+  define(
+      m,
+      "groupwise_cost_volume(Tensor left, Tensor right, int disparities, int groups=1) -> Tensor");
   register_composite<groupwise>(m, "groupwise_cost_volume");
   register_autocast(m, "groupwise_cost_volume");
 }

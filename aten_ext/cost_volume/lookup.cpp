@@ -1,7 +1,6 @@
 #include "aten_ext/cost_volume/lookup.h"
 
 #include <ATen/Context.h>
-#include <ATen/ops/empty.h>
 #include <ATen/ops/empty_like.h>
 
 #include <cmath>
@@ -33,7 +32,8 @@ class Problem {
         static_cast<Anchor>(check.in_range("anchor", anchor, 0, 2)), ry, rx,
         check.in_range("dilation", dilation, 1, dispatch::kMaxDilation), bilinear);
     const bool samples = window_.anchor == Anchor::kOffset;
-    check.in_range("the number of levels", std::ssize(levels), 1, samples ? 1 : dispatch::kMaxLevels);
+    check.in_range("the number of levels", std::ssize(levels), 1,
+                   samples ? 1 : dispatch::kMaxLevels);
     for (const Tensor& level : levels) {
       check_lookup_maps(check, {"f1", f1}, {samples ? "f2" : "each level", level}, window_.anchor);
     }
@@ -64,7 +64,7 @@ class Problem {
     position_ = position_.to(fits_float ? at::kFloat : at::kDouble);
     const auto channels = static_cast<double>(std::max<std::int64_t>(f1_.size(1), 1));
     const double scale = window_.anchor == Anchor::kOffset ? scale_ : scale_ / std::sqrt(channels);
-    dispatch::LookupInputs in{view_of<4>(f1_), {}, static_cast<int>(levels_.size()),
+    dispatch::LookupInputs in{view_of<4>(f1_),       {},      static_cast<int>(levels_.size()),
                               view_of<4>(position_), window_, scale};
     std::transform(levels_.begin(), levels_.end(), in.levels, view_of<4>);
     return in;
@@ -77,8 +77,9 @@ class Problem {
     const Named first{"f1", f1_};
     const Tensor& tensor = position.tensor;
     check.rank(position, 4, "[B, 2, H, W]");
-    check.that(tensor.sym_size(1) == 2 || (window_.anchor == Anchor::kStereo && tensor.sym_size(1) == 1),
-               position.name, " must be [B, 2, H, W], got shape ", tensor.sym_sizes());
+    check.that(
+        tensor.sym_size(1) == 2 || (window_.anchor == Anchor::kStereo && tensor.sym_size(1) == 1),
+        position.name, " must be [B, 2, H, W], got shape ", tensor.sym_sizes());
     check.that(tensor.is_floating_point() || at::isIntegralType(tensor.scalar_type(), false),
                position.name, " must be floating or integer, got ", tensor.scalar_type());
     check.same_device(position, first);
@@ -97,7 +98,7 @@ class Problem {
 Tensor forward(const Tensor& f1, at::TensorList levels, const Tensor& position, std::int64_t anchor,
                at::IntArrayRef radius, std::int64_t dilation, bool bilinear, double scale) {
   Problem problem(f1, levels, position, anchor, radius, dilation, bilinear, scale);
-  Tensor out = at::empty_symint(problem.shape(), f1.options());
+  Tensor out = empty_result(problem.shape(), f1.options());
   if (!out.is_meta() && out.numel() > 0) {
     run(dispatch::lookup_stub, f1, {problem.inputs(), problem.view_of_volume(out)});
   }
@@ -124,13 +125,16 @@ variable_list backward(const Tensor& grad, const Tensor& f1, at::TensorList leve
 
   Tensor slopes;
   if (position_wanted) {
-    slopes = at::empty_symint({f1.sym_size(0), 2, f1.sym_size(2), f1.sym_size(3)},
-                              f1.options().dtype(c10::promoteTypes(f1.scalar_type(), at::kFloat)));
+    slopes = empty_result({f1.sym_size(0), 2, f1.sym_size(2), f1.sym_size(3)},
+                          f1.options().dtype(c10::promoteTypes(f1.scalar_type(), at::kFloat)));
   }
   if (!grad.is_meta() && grad.numel() == 0) {
     for (Tensor& of_level : grads) of_level.zero_();
   } else if (!grad.is_meta()) {
-    dispatch::LookupBackwardArgs args{problem.inputs(), problem.view_of_volume(grad), {}, {},
+    dispatch::LookupBackwardArgs args{problem.inputs(),
+                                      problem.view_of_volume(grad),
+                                      {},
+                                      {},
                                       at::globalContext().deterministicAlgorithms()};
     if (f1_wanted) args.grad_f1 = view_of<4>(grads.front());
     std::transform(grads.begin() + f1_wanted, grads.end(), args.grad_levels, view_of<4>);
@@ -140,8 +144,9 @@ variable_list backward(const Tensor& grad, const Tensor& f1, at::TensorList leve
     }
   }
   if (position_wanted) {
-    grads.push_back(position.sym_size(1) == 2 ? slopes.to(position.scalar_type())
-                                              : slopes.narrow(1, 0, 1).to(position.scalar_type(), false, true));
+    grads.push_back(position.sym_size(1) == 2
+                        ? slopes.to(position.scalar_type())
+                        : slopes.narrow(1, 0, 1).to(position.scalar_type(), false, true));
   }
   return grads;
 }
@@ -173,11 +178,12 @@ struct Lookup : torch::autograd::Function<Lookup> {
     const variable_list inputs = context->get_saved_variables();
     const std::size_t last = inputs.size() - 1;
     std::array<bool, 3> wanted{};
-    const auto wants = [&](std::size_t i) -> bool& { return wanted[i == 0 ? 0 : i < last ? 1 : 2]; };
+    const auto wants = [&](std::size_t i) -> bool& {
+      return wanted[i == 0 ? 0 : i < last ? 1 : 2];
+    };
     for (std::size_t i = 0; i <= last; ++i) wants(i) |= context->needs_input_grad(i);
 
-    const auto [anchor, radius, dilation, bilinear, scale] =
-        saved_settings<Settings>(context);
+    const auto [anchor, radius, dilation, bilinear, scale] = saved_settings<Settings>(context);
     const variable_list found =
         op.call(grad[0], inputs[0], at::TensorList(inputs).slice(1, last - 1), inputs[last], anchor,
                 radius, dilation, bilinear, scale, wanted);
@@ -189,8 +195,9 @@ struct Lookup : torch::autograd::Function<Lookup> {
   }
 };
 
-Tensor autograd(const Tensor& f1, at::TensorList levels, const Tensor& position, std::int64_t anchor,
-                at::IntArrayRef radius, std::int64_t dilation, bool bilinear, double scale) {
+Tensor autograd(const Tensor& f1, at::TensorList levels, const Tensor& position,
+                std::int64_t anchor, at::IntArrayRef radius, std::int64_t dilation, bool bilinear,
+                double scale) {
   return Lookup::apply(f1, levels, position,
                        Settings{anchor, radius.vec(), dilation, bilinear, scale});
 }

@@ -24,7 +24,8 @@ dispatch::Anchor anchor_of(bool stereo) {
 Tensor pooled(const Tensor& map, std::int64_t rows) {
   const c10::SymInt height = map.sym_size(2) / rows, width = map.sym_size(3) / 2;
   const bool is_huge = map.sym_numel().maybe_as_int().value_or(0) > std::numeric_limits<int>::max();
-  if (height > 0 && width > 0 && map.sym_size(1) > 0 && !is_huge) return at::avg_pool2d(map, {rows, 2});
+  if (height > 0 && width > 0 && map.sym_size(1) > 0 && !is_huge)
+    return at::avg_pool2d(map, {rows, 2});
   // What avg_pool2d refuses. This is slower, and ties a traced graph to the parity of the sizes.
   return map.permute({0, 2, 3, 1})
       .slice_symint(1, 0, height * rows)

@@ -14,7 +14,8 @@ at::Tensor sample(const at::Tensor& f1, const at::Tensor& f2, const at::Tensor& 
   Checks("sample_cost_volume")
       .that(mode == "bilinear" || mode == "nearest", "mode must be 'bilinear' or 'nearest', got '",
             mode, "'");
-  return lookup(f1, f2, offset, dispatch::Anchor::kOffset, radius, dilation, mode == "bilinear", scale)
+  return lookup(f1, f2, offset, dispatch::Anchor::kOffset, radius, dilation, mode == "bilinear",
+                scale)
       .squeeze(1);
 }
 

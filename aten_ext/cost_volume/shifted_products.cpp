@@ -1,7 +1,5 @@
 #include "aten_ext/cost_volume/shifted_products.h"
 
-#include <ATen/ops/empty.h>
-
 #include "aten_ext/autograd.h"
 #include "aten_ext/bridge.h"
 #include "aten_ext/cost_volume/feature_maps.h"
@@ -17,7 +15,8 @@ using at::Tensor;
 // A call's arguments, checked.
 class Problem {
  public:
-  Problem(const Tensor& f1, const Tensor& f2, IntArrayRef first, IntArrayRef step, IntArrayRef count)
+  Problem(const Tensor& f1, const Tensor& f2, IntArrayRef first, IntArrayRef step,
+          IntArrayRef count)
       : f1_(f1) {
     constexpr std::int64_t kReach = dispatch::kMaxShifts * dispatch::kMaxDilation / 2;
     check_feature_pair(check, {"f1", f1}, {"f2", f2});
@@ -48,7 +47,8 @@ class Problem {
  private:
   dispatch::ShiftAxis ascending(int axis) const {
     const int last = first_[axis] + (count_[axis] - 1) * step_[axis];
-    return {std::min(first_[axis], last), count_[axis] > 1 ? std::abs(step_[axis]) : 1, count_[axis]};
+    return {std::min(first_[axis], last), count_[axis] > 1 ? std::abs(step_[axis]) : 1,
+            count_[axis]};
   }
 
   const Tensor& f1_;
@@ -58,7 +58,7 @@ class Problem {
 Tensor forward(const Tensor& f1, const Tensor& f2, IntArrayRef first, IntArrayRef step,
                IntArrayRef count, double scale, bool mean) {
   const Problem problem(f1, f2, first, step, count);
-  Tensor out = at::empty_symint(problem.shape(), f1.options());
+  Tensor out = empty_result(problem.shape(), f1.options());
   if (out.is_meta()) return out;
   if (f1.numel() == 0) return out.zero_();
   run(dispatch::shifted_products_stub, f1,
@@ -75,7 +75,7 @@ variable_list backward(const Tensor& grad, const Tensor& f1, const Tensor& f2, I
   problem.check.gradient(grad, problem.shape(), {"f1", f1});
   variable_list grads;
   for (const bool is_wanted : wanted) {
-    if (is_wanted) grads.push_back(at::empty_symint(f1.sym_sizes(), f1.options()));
+    if (is_wanted) grads.push_back(empty_result(f1.sym_sizes(), f1.options()));
   }
   if (grads.empty() || f1.is_meta() || f1.numel() == 0) return grads;
   run(dispatch::shifted_products_backward_stub, f1,

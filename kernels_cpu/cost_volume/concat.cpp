@@ -4,7 +4,6 @@
 
 #include <algorithm>
 
-
 #include "kernels_cpu/storage.h"
 #include "kernels_cpu/tasks.h"
 

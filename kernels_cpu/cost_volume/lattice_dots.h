@@ -22,7 +22,7 @@ PERCEPT_INLINE void dot_block(const Real* const* pixels, const Real* image,
     Vec<Real> point[Points];
     unroll<Points>([&](auto n) { point[n] = load(points[n] + c); });
     unroll<Pixels>([&](auto p) {
-      const Vec<Real> pixel = load(pixels[p] + c);
+      const Vec<Real> pixel = in_register(load(pixels[p] + c));
       unroll<Points>(
           [&](auto n) { sums[n * Pixels + p] = mul_add(pixel, point[n], sums[n * Pixels + p]); });
     });

@@ -19,25 +19,33 @@ using dispatch::Context;
 using dispatch::lookup_position_grad_stub;
 using dispatch::lookup_stub;
 
-
 template <class Stored, class Real>
-void blend(const dispatch::View<6> out, Real scale, const Strip<Real>& strip, int level,
+void blend(const dispatch::View<6>& out, Real scale, const Strip<Real>& strip, int level,
            const Patch& patch, const Real* dots) {
   using V = Vec<Real>;
   const int right = patch.right(), below = patch.below();
-  strip.for_each_tap(patch, [&](int i, int j, int row, int column) {
-    const int slot = row * kStripWidth + column;
+  alignas(64) Real weights[4][kSlots];
+  for (int slot = 0; slot < kSlots; slot += kLanes<Real>) {
     const V fy = load(strip.fy + slot), fx = load(strip.fx + slot);
-    const auto along_x = [&](const Real* left) {
-      const V near = load(left) * (V(1) - fx);
-      return right != 0 ? mul_add(load(left + right), fx, near) : near;
-    };
-    const Real* corner = dots + patch.corner(i, j) + slot;
-    V tap = along_x(corner);
-    if (below != 0) tap = mul_add(along_x(corner + below), fy, tap * (V(1) - fy));
-    store(strip.template in_volume<Stored>(out, level, patch, i, j, row, column), tap * scale,
-          strip.width - column);
-  });
+    unroll<4>([&](auto k) {
+      store(weights[k] + slot, (k / 2 ? fy : V(1) - fy) * (k % 2 ? fx : V(1) - fx) * scale);
+    });
+  }
+  const auto blend_points = [&]<int Points>(std::integral_constant<int, Points>) {
+    strip.template for_each_tap<Stored>(
+        out, level, patch, [&](int corner, int slot, Stored* at, int count) {
+          V tap = load(dots + corner) * load(weights[0] + slot);
+          unroll<Points - 1>([&](auto previous) {
+            constexpr int kPoint = previous + 1;
+            const V dot = load(dots + corner + kPoint / 2 * below + kPoint % 2 * right);
+            tap = mul_add(dot, load(weights[kPoint] + slot), tap);
+          });
+          store(at, tap, count);
+        });
+  };
+  if (below != 0) return blend_points(std::integral_constant<int, 4>{});
+  if (right != 0) return blend_points(std::integral_constant<int, 2>{});
+  blend_points(std::integral_constant<int, 1>{});
 }
 
 // Adds the slopes of the taps, weighted by their gradients, to sums[x or y][slot].
@@ -46,19 +54,18 @@ void add_slopes(const dispatch::View<6>& grad, Real scale, const Strip<Real>& st
                 const Patch& patch, const Real* dots, Real (&sums)[2][kSlots]) {
   using V = Vec<Real>;
   const int right = patch.right(), below = patch.below();
-  strip.for_each_tap(patch, [&](int i, int j, int row, int column) {
-    const int slot = row * kStripWidth + column;
-    const V g = load(strip.template in_volume<const Stored>(grad, level, patch, i, j, row, column),
-                     strip.width - column, grad.stride[5]) * scale;
-    const Real* corner = dots + patch.corner(i, j) + slot;
-    const auto add = [&](Real* sum, int along, int across, V fraction) {
-      const V near = load(corner + along) - load(corner);
-      const V far = load(corner + across + along) - load(corner + across);
-      store(sum + slot, mul_add(g, mul_add(far - near, fraction, near), load(sum + slot)));
-    };
-    add(sums[0], right, below, load(strip.fy + slot));
-    if (below != 0) add(sums[1], below, right, load(strip.fx + slot));
-  });
+  strip.template for_each_tap<const Stored>(
+      grad, level, patch, [&](int corner, int slot, const Stored* at, int count) {
+        const V g = load(at, count, grad.stride[5]) * scale;
+        const Real* dot = dots + corner;
+        const auto add = [&](Real* sum, int along, int across, V fraction) {
+          const V near = load(dot + along) - load(dot);
+          const V far = load(dot + across + along) - load(dot + across);
+          store(sum + slot, mul_add(g, mul_add(far - near, fraction, near), load(sum + slot)));
+        };
+        add(sums[0], right, below, load(strip.fy + slot));
+        if (below != 0) add(sums[1], below, right, load(strip.fx + slot));
+      });
 }
 
 // Runs work(strip, each_patch) for every strip, where each_patch(use) calls

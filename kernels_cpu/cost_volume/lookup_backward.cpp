@@ -6,7 +6,6 @@
 // atomics and the sums do not depend on the number of threads.
 #include <algorithm>
 
-
 #include "dispatch/stubs/cost_volume/lookup.h"
 #include "kernels_cpu/cost_volume/pixels.h"
 #include "kernels_cpu/cost_volume/strip.h"
@@ -28,19 +27,17 @@ void spread(const dispatch::View<6>& grad, const Strip<Real>& strip, int level, 
   std::fill_n(weights, patch.points() * kSlotPitch, Real(0));
   const int right = patch.right(), below = patch.below();
   with_stored<Real>(grad.dtype, [&]<class Stored>(Stored) {
-    strip.for_each_tap(patch, [&](int i, int j, int row, int column) {
-      const int slot = row * kStripWidth + column;
-      const V g = load(strip.template in_volume<const Stored>(grad, level, patch, i, j, row, column),
-                       strip.width - column, grad.stride[5]);
-      const V fy = load(strip.fy + slot), fx = load(strip.fx + slot);
-      const auto along_x = [&](Real* left, V share) {
-        store(left, mul_add(share, V(1) - fx, load(left)));
-        if (right != 0) store(left + right, mul_add(share, fx, load(left + right)));
-      };
-      Real* corner = weights + patch.corner(i, j) + slot;
-      along_x(corner, g * (V(1) - fy));
-      if (below != 0) along_x(corner + below, g * fy);
-    });
+    strip.template for_each_tap<const Stored>(
+        grad, level, patch, [&](int corner, int slot, const Stored* at, int count) {
+          const V g = load(at, count, grad.stride[5]);
+          const V fy = load(strip.fy + slot), fx = load(strip.fx + slot);
+          const auto along_x = [&](Real* left, V share) {
+            store(left, mul_add(share, V(1) - fx, load(left)));
+            if (right != 0) store(left + right, mul_add(share, fx, load(left + right)));
+          };
+          along_x(weights + corner, g * (V(1) - fy));
+          if (below != 0) along_x(weights + corner + below, g * fy);
+        });
   });
 }
 
@@ -51,7 +48,8 @@ struct BundleWeights {
 
   BundleWeights(const Bundle<Pixels>& bundle, const Real* weights) {
     std::fill_n(values, bundle.count * Pixels, Real(0));
-    bundle.for_each_link([&](int in_strip, int in_bundle) { values[in_bundle] = weights[in_strip]; });
+    bundle.for_each_link(
+        [&](int in_strip, int in_bundle) { values[in_bundle] = weights[in_strip]; });
   }
   Vec<Real> operator()(int point, int pixel) const { return values[point * Pixels + pixel]; }
 };
@@ -82,7 +80,8 @@ void gather_points(const Bundle<Pixels>& bundle, const Real* weights, const Real
     for (int n = 0; n < bundle.count; ++n) {
       const Real* point = image + bundle.points[n] + c;
       unroll<Pixels * kVectors>([&](auto i) {
-        sums[i] = mul_add(weight(n, i / kVectors), load(point + i % kVectors * kLanes<Real>), sums[i]);
+        sums[i] =
+            mul_add(weight(n, i / kVectors), load(point + i % kVectors * kLanes<Real>), sums[i]);
       });
     }
     unroll<Pixels * kVectors>([&](auto i) {
@@ -183,7 +182,8 @@ void level_grad(const LookupBackwardArgs& args, int level, Context& context) {
       });
     }
     for (int y = rows.begin; y < rows.end; ++y) {
-      unpack_pixels(sums.row(batch, y), static_cast<Real>(args.scale), out, batch, y, 0, sums.width);
+      unpack_pixels(sums.row(batch, y), static_cast<Real>(args.scale), out, batch, y, 0,
+                    sums.width);
     }
   });
 }

@@ -16,22 +16,23 @@
 
 namespace percept::cpu {
 
-// `count` values as whole vectors of the type that is computed in, `pitch` apart.
+// Row y of each channel as whole vectors of the type that is computed in: vector v of channel c
+// goes to target[c * channel_pitch + v * vector_pitch].
 template <class Real>
-void widen_row(dispatch::DType dtype, const void* source, std::int64_t count, Real* target,
-               std::int64_t pitch = kLanes<Real>) {
-  with_stored<Real>(dtype, [&]<class Stored>(Stored) {
-    for (std::int64_t x = 0; x < count; x += kLanes<Real>, target += pitch) {
-      store(target, load(static_cast<const Stored*>(source) + x, count - x));
+void widen_rows(const dispatch::View<4>& map, std::int64_t batch, int y, Real* target,
+                std::int64_t channel_pitch, std::int64_t vector_pitch) {
+  with_stored<Real>(map.dtype, [=, &map]<class Stored>(Stored) {
+    const std::int64_t width = map.size[3], stride = map.stride[1];
+    for (std::int64_t c = 0; c < map.size[1]; ++c) {
+      const Stored* row = map.at<const Stored>(batch, c, y);
+      Real* vector = target + c * channel_pitch;
+      for (std::int64_t x = 0; x < width; x += kLanes<Real>, vector += vector_pitch) {
+        __builtin_prefetch(row + x +
+                           2 * stride);  // each channel's row starts cold, on another page
+        store(vector, load(row + x, width - x));
+      }
     }
   });
-}
-
-// The address of an element whose type is known only at run time.
-template <int Rank, class... Index>
-const void* address(const dispatch::View<Rank>& view, Index... index) {
-  const std::int64_t offset = view.template at<char>(index...) - view.template at<char>();
-  return view.template at<char>() + offset * element_size(view.dtype);
 }
 
 // The shifts that bring a vector of pixels at `x` into a row of `width`, at least partly.
@@ -63,7 +64,8 @@ class RowPairs {
 
   // Its count is 0 at the end of a short phase.
   RowPair operator[](std::int64_t index) const {
-    const auto y = static_cast<int>(index / per_phase_ % phases_ + index % per_phase_ * rows_ * step_);
+    const auto y =
+        static_cast<int>(index / per_phase_ % phases_ + index % per_phase_ * rows_ * step_);
     const int left = y < height_ ? dispatch::ceil_div(height_ - y, step_) : 0;
     return {index / per_phase_ / phases_, y, step_, std::min(rows_, left)};
   }
@@ -98,11 +100,9 @@ class RowCache {
     Real* first = memory_[worker] + slot * row_elements() + kLanes<Real>;
     if (held[slot] != name) {
       held[slot] = name;
-      store(first - kLanes<Real>, Vec<Real>(0));
-      for (std::int64_t c = 0; c < map_.size[1]; ++c) {
-        widen_row(map_.dtype, address(map_, batch, c, y), map_.size[3], first + c * pitch_);
-        store(first + (c + 1) * pitch_ - kLanes<Real>, Vec<Real>(0));
-      }
+      widen_rows(map_, batch, y, first, pitch_, kLanes<Real>);
+      for (std::int64_t c = 0; c <= map_.size[1]; ++c)
+        store(first + c * pitch_ - kLanes<Real>, Vec<Real>(0));
     }
     return first;
   }

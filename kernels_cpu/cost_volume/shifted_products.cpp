@@ -28,7 +28,8 @@ struct RowProducts {
   void run(const Real* f1, const Real* f2, Stored* const* out) const {
     constexpr int kShifts = Rows == 2 && kRegisters == 16 ? 5 : 9;
     for (int x = 0; x < width; x += kLanes<Real>, f1 += 2 * channels * kLanes<Real>) {
-      const auto [begin, end] = f2 != nullptr ? overlapping<Real>(shifts, x, width) : std::pair(0, 0);
+      const auto [begin, end] =
+          f2 != nullptr ? overlapping<Real>(shifts, x, width) : std::pair(0, 0);
       const auto put = [&](int row, int j, Vec<Real> v) {
         store(out[row] + j * shift_stride + x, v, width - x);
       };
@@ -36,41 +37,52 @@ struct RowProducts {
         for (int j = 0; j < begin; ++j) put(row, j, Vec<Real>(0));
         for (int j = end; j < shifts.count; ++j) put(row, j, Vec<Real>(0));
       }
-      for (int first = begin; first < end; first += kShifts) {
-        Vec<Real> sums[kShifts * Rows];
-        block<Rows, kShifts>(f1, f2 + x, first, end - 1, sums);
-        const bool at_edge =
-            x + shifts[first] < 0 || x + shifts[first + kShifts - 1] + kLanes<Real> > width;
-        for (int j = first; j < std::min(first + kShifts, end); ++j) {
-          const int column = x + shifts[j];
-          unroll<Rows>([&](auto row) {
-            const Vec<Real> v = sums[(j - first) * Rows + row] * scale;
-            put(row, j, at_edge ? keep_lanes(v, -column, width - column) : v);
-          });
+      // Blocks of the two largest sizes cover most counts with few repeats: 9 is 5 + 4.
+      for (int first = begin; first < end;) {
+        if ((end - first) % kShifts == 0 || end - first >= kShifts * (kShifts - 1)) {
+          block<Rows, kShifts>(f1, f2, out, x, first, end);
+        } else {
+          block<Rows, kShifts - 1>(f1, f2, out, x, first, end);
         }
       }
     }
   }
 
-  // Shifts past `last` repeat it.
+  // Does the shifts from `first` on, and advances it. Those from `end` on repeat the one before.
   template <int Rows, int Shifts>
-  PERCEPT_INLINE void block(const Real* f1, const Real* f2, int first, int last,
-                            Vec<Real> (&result)[Shifts * Rows]) const {
+  PERCEPT_INLINE void block(const Real* f1, const Real* f2, Stored* const* out, int x, int& first,
+                            int end) const {
     Vec<Real> sums[Shifts * Rows];
-    std::int64_t offsets[Shifts];
+    std::int64_t columns[Shifts];
     unroll<Shifts * Rows>([&](auto i) { sums[i] = Vec<Real>(0); });
-    unroll<Shifts>([&](auto s) { offsets[s] = shifts[std::min(first + s, last)]; });
-    for (std::int64_t c = 0; c < channels; ++c, f1 += 2 * kLanes<Real>, f2 += channel_pitch) {
+    unroll<Shifts>([&](auto s) { columns[s] = x + shifts[std::min(first + s, end - 1)]; });
+    for (const Real* last = f2 + channels * channel_pitch; f2 != last; f2 += channel_pitch) {
       Vec<Real> pixels[Rows];
       unroll<Rows>([&](auto row) { pixels[row] = load(f1 + row * kLanes<Real>); });
       unroll<Shifts>([&](auto s) {
-        const Vec<Real> shifted = load(f2 + offsets[s]);
+        const Vec<Real> shifted = in_register(load(f2 + columns[s]));
         unroll<Rows>([&](auto row) {
           sums[s * Rows + row] = mul_add(pixels[row], shifted, sums[s * Rows + row]);
         });
       });
+      f1 += 2 * kLanes<Real>;
     }
-    unroll<Shifts * Rows>([&](auto i) { result[i] = sums[i]; });
+
+    const std::int64_t at = first * shift_stride + x;
+    if (first + Shifts <= end && columns[0] >= 0 &&
+        std::max<std::int64_t>(x, columns[Shifts - 1]) + kLanes<Real> <= width) [[likely]] {
+      unroll<Shifts * Rows>(
+          [&](auto i) { store(out[i % Rows] + at + i / Rows * shift_stride, sums[i] * scale); });
+    } else {
+      Vec<Real> results[Shifts * Rows];
+      unroll<Shifts * Rows>([&](auto i) { results[i] = sums[i] * scale; });
+      for (int i = 0; i < std::min(Shifts, end - first) * Rows; ++i) {
+        const int column = x + shifts[first + i / Rows];
+        store(out[i % Rows] + at + i / Rows * shift_stride,
+              keep_lanes(results[i], -column, width - column), width - x);
+      }
+    }
+    first += Shifts;
   }
 };
 
@@ -85,17 +97,15 @@ void shifted_products_of(const ShiftedProductsArgs& args, Context& context) {
   Tasks tasks(context, pairs.count(), args.out.numel() / pairs.count() * channels);
   const RowCache<Real> cache(args.f2, vertical, tasks);
   const auto packed = tasks.scratch<Real>(2 * channels * cache.channel_pitch());
-  const RowProducts<Stored> products{args.shifts.x,         width,
-                                     channels,              cache.channel_pitch(),
-                                     args.out.stride[2],    static_cast<Real>(args.scale)};
+  const RowProducts<Stored> products{args.shifts.x,      width,
+                                     channels,           cache.channel_pitch(),
+                                     args.out.stride[2], static_cast<Real>(args.scale)};
   tasks.run([&](std::int64_t task, int worker) {
     const RowPair pair = pairs[task];
     if (pair.count == 0) return;
-    for (std::int64_t c = 0; c < channels; ++c) {
-      for (int row = 0; row < pair.count; ++row) {
-        widen_row(args.f1.dtype, address(args.f1, pair.batch, c, pair[row]), width,
-                  packed[worker] + (2 * c + row) * kLanes<Real>, 2 * channels * kLanes<Real>);
-      }
+    for (int row = 0; row < pair.count; ++row) {
+      widen_rows(args.f1, pair.batch, pair[row], packed[worker] + row * kLanes<Real>,
+                 2 * kLanes<Real>, 2 * channels * kLanes<Real>);
     }
     // Row t of f2 is shift t of the upper row and shift t - 1 of the lower.
     for (int t = 0; t < vertical.count + pair.count - 1; ++t) {

@@ -104,7 +104,7 @@ class PairGather {
         Vec<Real> weight[Rows];
         unroll<Rows>([&](auto row) { weight[row] = load(weights + row * kWidth); });
         unroll<Channels>([&](auto k) {
-          const Vec<Real> shifted = load(source + k * channel_pitch);
+          const Vec<Real> shifted = in_register(load(source + k * channel_pitch));
           unroll<Rows>([&](auto row) {
             sums[k * Rows + row] = mul_add(weight[row], shifted, sums[k * Rows + row]);
           });
@@ -121,7 +121,8 @@ class PairGather {
       const std::int64_t channel_stride = gather_.target.stride[1], count = width_ - x;
       for (int row = 0; row < pair_.count; ++row) {
         Stored* out = gather_.target.at<Stored>(pair_.batch, c, pair_[row], x);
-        for (int k = 0; k < channels; ++k) store(out + k * channel_stride, result[k * Rows + row], count);
+        for (int k = 0; k < channels; ++k)
+          store(out + k * channel_stride, result[k * Rows + row], count);
       }
     });
   }
@@ -138,9 +139,11 @@ template <class Real, int Rows>
 void run_gather(const Gather& gather, Real scale, Context& context) {
   const dispatch::ShiftAxis vertical = gather.shifts.y;
   const RowPairs pairs(gather.source, vertical);
-  Tasks tasks(context, pairs.count(), gather.weights.numel() / pairs.count() * gather.source.size[1]);
+  Tasks tasks(context, pairs.count(),
+              gather.weights.numel() / pairs.count() * gather.source.size[1]);
   const RowCache<Real> cache(gather.source, vertical, tasks);
-  const std::int64_t most_rows = std::min<std::int64_t>(vertical.count + Rows - 1, gather.source.size[2]);
+  const std::int64_t most_rows =
+      std::min<std::int64_t>(vertical.count + Rows - 1, gather.source.size[2]);
   const auto rows = tasks.scratch<const Real*>(most_rows);
   const auto weights =
       tasks.scratch<Real>(most_rows * gather.shifts.x.count * Rows * cache.channel_pitch());
@@ -157,7 +160,8 @@ void run_gather(const Gather& gather, Real scale, Context& context) {
   });
 }
 
-void shifted_products_backward(const dispatch::ShiftedProductsBackwardArgs& args, Context& context) {
+void shifted_products_backward(const dispatch::ShiftedProductsBackwardArgs& args,
+                               Context& context) {
   Gather gathers[2];
   const int count = args.list(gathers);
   with_real(args.f1.dtype, [&]<class Real>(Real) {

@@ -52,6 +52,8 @@ struct LatticeAxis {
     for (int p = 0; p < points; ++p) offset[p] = (first + p / step) * axis.dilation + p % step;
   }
 
+  bool is_dense() const { return offset[points - 1] - offset[0] == points - 1; }
+
   // The points that fall within `bounds` when the window starts at `origin`.
   Range within(int origin, Range bounds) const {
     Range inside{0, points};
@@ -121,9 +123,17 @@ struct Bundle {
         const int in_strip = i * patch.x.points * kSlotPitch + m.slot;
         const int in_union =
             (m.y + patch.y.offset[i] - rows.begin) * columns.size() + m.x - columns.begin;
+        if (Pixels == 1 || patch.x.is_dense()) {
+          int from =
+              Pixels == 1 ? next : (in_union + patch.x.offset[m.columns.begin]) * Pixels + pixel;
+          next += m.columns.size();
+          for (int j = m.columns.begin; j < m.columns.end; ++j, from += Pixels) {
+            link(in_strip + j * kSlotPitch, from);
+          }
+          continue;
+        }
         for (int j = m.columns.begin; j < m.columns.end; ++j) {
-          link(in_strip + j * kSlotPitch,
-               Pixels == 1 ? next++ : (in_union + patch.x.offset[j]) * Pixels + pixel);
+          link(in_strip + j * kSlotPitch, (in_union + patch.x.offset[j]) * Pixels + pixel);
         }
       }
     }
@@ -154,24 +164,27 @@ struct Strip {
     }
   }
 
-  // Calls body(i, j, row, column) for each tap of the patch and each vector of the strip's pixels.
-  template <class Body>
-  PERCEPT_INLINE void for_each_tap(const Patch& patch, const Body& body) const {
+  // Calls body(corner, slot, at, count) for each tap of the patch and each vector of pixels:
+  // `corner` indexes the values of the tap's first point, and `count` pixels from `slot` on are at
+  // `at` in the volume, which is the result or its gradient.
+  template <class Stored, class Body>
+  PERCEPT_INLINE void for_each_tap(const dispatch::View<6>& volume, int level, const Patch& patch,
+                                   const Body& body) const {
+    const std::int64_t stride = kLanes<Real> * volume.stride[5];
+    const int columns = width;
     for (int i = 0; i < patch.y.taps; ++i) {
       for (int j = 0; j < patch.x.taps; ++j) {
+        const int corner = patch.corner(i, j);
         for (int row = 0; row < height; ++row) {
-          for (int column = 0; column < width; column += kLanes<Real>) body(i, j, row, column);
+          Stored* at = volume.at<Stored>(batch, level, patch.y.first_tap + i, patch.x.first_tap + j,
+                                         y + row, x);
+          for (int column = 0; column < columns; column += kLanes<Real>, at += stride) {
+            const int slot = row * kStripWidth + column;
+            body(corner + slot, slot, at, columns - column);
+          }
         }
       }
     }
-  }
-
-  // Where those values are in the result or its gradient.
-  template <class Stored>
-  PERCEPT_INLINE Stored* in_volume(const dispatch::View<6>& volume, int level, const Patch& patch,
-                                   int i, int j, int row, int column) const {
-    return volume.at<Stored>(batch, level, patch.y.first_tap + i, patch.x.first_tap + j, y + row,
-                             x + column);
   }
 
   void place(const dispatch::LookupInputs& in, int level) {

@@ -27,7 +27,8 @@ struct MagnitudeParams {
 
 // A warp takes whole rows. As integers, magnitudes keep their order and NaN comes above all.
 template <class T>
-__global__ void __launch_bounds__(kThreads) magnitude_kernel(const __grid_constant__ MagnitudeParams p) {
+__global__ void __launch_bounds__(kThreads)
+    magnitude_kernel(const __grid_constant__ MagnitudeParams p) {
   const View<6>& tensor = p.tensor;
   const std::int64_t rows = tensor.numel() / tensor.size[5];
   unsigned long long largest = 0;
@@ -46,7 +47,8 @@ __global__ void __launch_bounds__(kThreads) magnitude_kernel(const __grid_consta
   for (int other = 1; other < kWarp; other *= 2) {
     largest = max(largest, __shfl_xor_sync(kAllLanes, largest, other));
   }
-  if (threadIdx.x % kWarp == 0) atomicMax(reinterpret_cast<unsigned long long*>(p.largest), largest);
+  if (threadIdx.x % kWarp == 0)
+    atomicMax(reinterpret_cast<unsigned long long*>(p.largest), largest);
 }
 
 // A block converts 64 pixels by 32 channels.
@@ -78,7 +80,8 @@ __global__ void __launch_bounds__(kThreads) finish_kernel(const __grid_constant_
 #pragma unroll
   for (int k = 0; k < kFinishPixels / kWarps; ++k) {
     const int pixel = warp + k * kWarps;
-    const std::int64_t index = (batch * pixels + first_pixel + pixel) * p.from.channels + first_channel + lane;
+    const std::int64_t index =
+        (batch * pixels + first_pixel + pixel) * p.from.channels + first_channel + lane;
     if (!exists(pixel, lane)) continue;
     values[k] = fixed_point ? Real(unit * static_cast<const long long*>(p.from.sums)[index])
                             : static_cast<const Real*>(p.from.sums)[index];
@@ -99,8 +102,10 @@ __global__ void __launch_bounds__(kThreads) finish_kernel(const __grid_constant_
   if (channels_last) return;
   __syncthreads();
   const int pixel = threadIdx.x % kFinishPixels;
-  for (int channel = threadIdx.x / kFinishPixels; channel < kWarp; channel += kThreads / kFinishPixels) {
-    if (exists(pixel, channel)) out[channel * pixels + pixel] = T(square[pixel * kFinishPitch + channel]);
+  for (int channel = threadIdx.x / kFinishPixels; channel < kWarp;
+       channel += kThreads / kFinishPixels) {
+    if (exists(pixel, channel))
+      out[channel * pixels + pixel] = T(square[pixel * kFinishPitch + channel]);
   }
 }
 
@@ -112,8 +117,9 @@ Magnitude::Magnitude(dispatch::Context& context) : value_(context.scratch<double
 
 void Magnitude::include(const View<6>& tensor, const dispatch::Context& context) const {
   if (tensor.numel() == 0) return;
-  const std::int64_t blocks = std::min<std::int64_t>(
-      ceil_div(tensor.numel() / tensor.size[5], kWarps), 8 * device_traits(context).multiprocessors);
+  const std::int64_t blocks =
+      std::min<std::int64_t>(ceil_div(tensor.numel() / tensor.size[5], kWarps),
+                             8 * device_traits(context).multiprocessors);
   with_stored(tensor.dtype, [&]<class T>(T) {
     launch(context, magnitude_kernel<T>, {blocks, kThreads}, {tensor, value_});
   });

@@ -24,10 +24,11 @@ inline constexpr int kBandThreads = kBandWarps * kWarp;
 inline constexpr int kWarpPixels = 16;
 
 inline bool suits_bands(const dispatch::View<4>& map, const dispatch::Shifts& shifts,
- const dispatch::Context& context) {
+                        const dispatch::Context& context) {
   constexpr int kFewestChannels = 16;  // one step of half precision
   constexpr int kWidestStep = 8;       // beyond it, too little of a matrix lies on the band
-  return map.size[1] >= kFewestChannels && shifts.x.step <= kWidestStep && has_tensor_cores(context, map.dtype);
+  return map.size[1] >= kFewestChannels && shifts.x.step <= kWidestStep &&
+         has_tensor_cores(context, map.dtype);
 }
 
 // A block's first pixel.
@@ -69,17 +70,19 @@ struct BandGrid {
   __device__ __forceinline__ int column_of(int pixel) const { return pixel & (warp_columns - 1); }
 };
 
-// Horizontal shifts are taken in equal groups whose band fits a stretch of limited length. Stretches
-// start at a quad, `skew` pixels before the group's first shift. Groups are multiples of four, so
-// all have the same skew.
+// Horizontal shifts are taken in equal groups whose band fits a stretch of limited length.
+// Stretches start at a quad, `skew` pixels before the group's first shift. Groups are multiples of
+// four, so all have the same skew.
 struct ShiftGroups {
   int size, count;
   int stretch;
 
-  ShiftGroups(const dispatch::ShiftAxis& shifts, int skew, int warp_columns, int longest, int largest) {
+  ShiftGroups(const dispatch::ShiftAxis& shifts, int skew, int warp_columns, int longest,
+              int largest) {
     const int fit = std::min((longest - skew - warp_columns) / shifts.step + 1, largest);
     count = shifts.count <= fit ? 1 : dispatch::ceil_div(shifts.count, floor_to_quad(fit));
-    size = count == 1 ? shifts.count : dispatch::round_up(dispatch::ceil_div(shifts.count, count), kQuad);
+    size = count == 1 ? shifts.count
+                      : dispatch::round_up(dispatch::ceil_div(shifts.count, count), kQuad);
     stretch = skew + warp_columns + (size - 1) * shifts.step;
   }
 };

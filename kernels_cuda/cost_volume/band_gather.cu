@@ -38,9 +38,11 @@ struct GatherParams {
 template <class T, int Count>
 class WeightStream {
  public:
-  __device__ __forceinline__ WeightStream(const GatherParams& p, const Gather& gather, BandTile corner,
-                                          int first_shift, int first_t, T* band)
-      : i_(first_t - p.grid.row_of(pixel())), vertical_shifts_(gather.shifts.y.count), step_(2 * gather.shifts.x.step) {
+  __device__ __forceinline__ WeightStream(const GatherParams& p, const Gather& gather,
+                                          BandTile corner, int first_shift, int first_t, T* band)
+      : i_(first_t - p.grid.row_of(pixel())),
+        vertical_shifts_(gather.shifts.y.count),
+        step_(2 * gather.shifts.x.step) {
     const int y = corner.y + p.grid.row_of(pixel()) * p.grid.row_step;
     const int x = corner.x + p.grid.column_of(pixel());
     const int first = first_shift + parity(), shifted_x = x + gather.shifts.x[first];
@@ -49,16 +51,19 @@ class WeightStream {
 #pragma unroll
     for (int k = 0; k < Count; ++k) {
       const bool in_group = 2 * k + parity() < p.group_shifts;
-      const bool counts = exists && first + 2 * k < gather.shifts.x.count && is_within(shifted_x + k * step_, p.grid.width);
+      const bool counts = exists && first + 2 * k < gather.shifts.x.count &&
+                          is_within(shifted_x + k * step_, p.grid.width);
       stored_ |= unsigned{in_group} << k;
       loaded_ |= unsigned{in_group && counts} << k;
     }
     const dispatch::View<5>& weights = gather.weights;
     const bool at_source = gather.weights_at_source;
-    next_ = weights.at<const T>(corner.batch, i_, first, at_source ? y + gather.shifts.y[i_] : y) + (at_source ? shifted_x : x);
+    next_ = weights.at<const T>(corner.batch, i_, first, at_source ? y + gather.shifts.y[i_] : y) +
+            (at_source ? shifted_x : x);
     shift_stride_ = 2 * weights.stride[2] + (at_source ? step_ : 0);
     row_stride_ = weights.stride[1] + (at_source ? p.grid.row_step * weights.stride[3] : 0);
-    entry_ = band + pixel() * kBandPitch<T> + shifted_x - corner.x - floor_to_quad(gather.shifts.x[first_shift]);
+    entry_ = band + pixel() * kBandPitch<T> + shifted_x - corner.x -
+             floor_to_quad(gather.shifts.x[first_shift]);
   }
 
   // The next row's, into registers.
@@ -95,15 +100,16 @@ class WeightStream {
 template <class T>
 class SourceStream {
  public:
-  __device__ __forceinline__ SourceStream(const GatherParams& p, const Gather& gather, BandTile corner,
-                                          int first_channel, int channels)
+  __device__ __forceinline__ SourceStream(const GatherParams& p, const Gather& gather,
+                                          BandTile corner, int first_channel, int channels)
       : p_(p) {
     unsigned channel = threadIdx.x;
     const int column = p.row_quads.peel(channel) * kQuad, x = corner.x + column;
     pixels_ = is_within(x, p.grid.width) ? p.grid.width - x : 0;
     channels_left_ = static_cast<int>(channel) < p.channels_at_once ? channels - channel : 0;
     offset_ = channel * p.row_pitch + column;
-    next_ = gather.source.at<const T>(corner.batch, first_channel + channel, corner.y) + (pixels_ > 0 ? x : 0);
+    next_ = gather.source.at<const T>(corner.batch, first_channel + channel, corner.y) +
+            (pixels_ > 0 ? x : 0);
     channel_stride_ = p.channels_at_once * gather.source.stride[1];
     row_stride_ = p.grid.row_step * gather.source.stride[2];
   }
@@ -136,14 +142,16 @@ class SourceStream {
 template <class T, int Units, int Weights>
 class BandGather {
  public:
-  __device__ __forceinline__ BandGather(const GatherParams& p, const Gather& gather, int first_channel, BandTile tile)
+  __device__ __forceinline__ BandGather(const GatherParams& p, const Gather& gather,
+                                        int first_channel, BandTile tile)
       : p_(p),
         gather_(gather),
         tile_(tile),
         first_channel_(first_channel),
         channels_(min(16 * Units, static_cast<int>(gather.source.size[1]) - first_channel)),
         warp_column_(warp_in_block() * p.grid.warp_columns),
-        band_(reinterpret_cast<T*>(shared_memory()) + warp_in_block() * kWarpPixels * kBandPitch<T>),
+        band_(reinterpret_cast<T*>(shared_memory()) +
+              warp_in_block() * kWarpPixels * kBandPitch<T>),
         stages_(reinterpret_cast<T*>(shared_memory()) + kBandWarps * kWarpPixels * kBandPitch<T>) {}
 
   __device__ __forceinline__ void run() {
@@ -157,8 +165,10 @@ class BandGather {
     T *stage = stages_, *other_stage = stages_ + 16 * Units * p_.row_pitch;
     for (int shift = 0; passes > 0 && shift < gather_.shifts.x.count; shift += p_.group_shifts) {
       const int region_x = tile_.x + floor_to_quad(gather_.shifts.x[shift]);
-      WeightStream<T, Weights> weights(p_, gather_, {tile_.batch, tile_.y, tile_.x + warp_column_}, shift, first_t, band_);
-      SourceStream<T> source(p_, gather_, {tile_.batch, tile_.y + rows[first_t], region_x}, first_channel_, channels_);
+      WeightStream<T, Weights> weights(p_, gather_, {tile_.batch, tile_.y, tile_.x + warp_column_},
+                                       shift, first_t, band_);
+      SourceStream<T> source(p_, gather_, {tile_.batch, tile_.y + rows[first_t], region_x},
+                             first_channel_, channels_);
       // The part of this warp's stretch that overlaps the image.
       const int begin = max(0, -region_x - warp_column_) & -kStepDepth<T>;
       const int end = min(p_.stretch, p_.grid.width - region_x - warp_column_);
@@ -191,7 +201,8 @@ class BandGather {
 #pragma unroll
       for (int unit = 0; unit < Units; ++unit) {
         const T* channels = stretch + 16 * unit * p_.row_pitch + depth;
-        (kInPieces ? piece : sums_)[unit].add_product(load_fragment<Side::kLeft>(channels, p_.row_pitch), band);
+        (kInPieces ? piece : sums_)[unit].add_product(
+            load_fragment<Side::kLeft>(channels, p_.row_pitch), band);
       }
     }
 #pragma unroll
@@ -245,28 +256,44 @@ template <class T>
 void launch_gather(const dispatch::ShiftedProductsBackwardArgs& args, dispatch::Context& context) {
   const BandGrid grid(args.f1, args.shifts.y, kBandWarps);
   const int skew = std::max(skew_of(args.shifts.x), skew_of(args.shifts.x.mirrored()));
-  const ShiftGroups groups(args.shifts.x, skew, grid.warp_columns, kLongestStretch, 2 * kMostWeights);
+  const ShiftGroups groups(args.shifts.x, skew, grid.warp_columns, kLongestStretch,
+                           2 * kMostWeights);
   const int stretch = round_up(groups.stretch, kStepDepth<T>);
   const int columns = grid.tile_columns() - grid.warp_columns + stretch;
   const int row_pitch = (columns / kPerVector<T> | 1) * kPerVector<T>;
   const auto shared_bytes = [&](int slab) -> int {
     return (kBandWarps * kWarpPixels * kBandPitch<T> + 2 * slab * row_pitch) * sizeof(T);
   };
-  const int slab = args.f1.size[1] > 32 && shared_bytes(64) <= device_traits(context).shared_bytes ? 64 : 32;
+  const int slab =
+      args.f1.size[1] > 32 && shared_bytes(64) <= device_traits(context).shared_bytes ? 64 : 32;
 
-  GatherParams params{{}, grid, {}, ceil_div(args.f1.size[1], slab), columns / kQuad, kBandThreads / (columns / kQuad),
-                      groups.size, stretch, row_pitch, static_cast<float>(args.scale),
+  GatherParams params{{},
+                      grid,
+                      {},
+                      ceil_div(args.f1.size[1], slab),
+                      columns / kQuad,
+                      kBandThreads / (columns / kQuad),
+                      groups.size,
+                      stretch,
+                      row_pitch,
+                      static_cast<float>(args.scale),
                       have_whole_quads(args.f1, args.f2, args.grad_f1, args.grad_f2)};
   params.count = args.list(params.gathers);
   const bool few = groups.size <= 2 * kFewWeights;
-  const auto kernel = slab == 64 ? (few ? band_gather_kernel<T, 4, kFewWeights> : band_gather_kernel<T, 4, kMostWeights>)
-                                 : (few ? band_gather_kernel<T, 2, kFewWeights> : band_gather_kernel<T, 2, kMostWeights>);
-  launch(context, kernel, {args.f1.size[0] * grid.tiles() * params.count * params.slabs, kBandThreads, shared_bytes(slab)}, params);
+  const auto kernel =
+      slab == 64
+          ? (few ? band_gather_kernel<T, 4, kFewWeights> : band_gather_kernel<T, 4, kMostWeights>)
+          : (few ? band_gather_kernel<T, 2, kFewWeights> : band_gather_kernel<T, 2, kMostWeights>);
+  launch(context, kernel,
+         {args.f1.size[0] * grid.tiles() * params.count * params.slabs, kBandThreads,
+          shared_bytes(slab)},
+         params);
 }
 
 }  // namespace
 
-bool try_band_gather(const dispatch::ShiftedProductsBackwardArgs& args, dispatch::Context& context) {
+bool try_band_gather(const dispatch::ShiftedProductsBackwardArgs& args,
+                     dispatch::Context& context) {
   if (!suits_bands(args.f1, args.shifts, context)) return false;
   with_stored(args.f1.dtype, [&]<class T>(T) {
     if constexpr (kSuitsTensorCores<T>) launch_gather<T>(args, context);

@@ -60,7 +60,8 @@ struct Block {
 
 // In rows and columns of the tile.
 __device__ __forceinline__ int2 corner_of(const BandGrid& grid, int warp) {
-  return make_int2(warp % grid.warps_across * grid.warp_columns, warp / grid.warps_across * grid.warp_rows);
+  return make_int2(warp % grid.warps_across * grid.warp_columns,
+                   warp / grid.warps_across * grid.warp_rows);
 }
 
 // Each thread copies the same quad of every channel. Quads outside the image are not copied:
@@ -160,7 +161,8 @@ __device__ __forceinline__ void write_bands(const BandParams& p, const Block& bl
 }
 
 template <class T, int Units>
-__global__ void __launch_bounds__(kBandThreads, 2) band_products_kernel(const __grid_constant__ BandParams p) {
+__global__ void __launch_bounds__(kBandThreads, 2)
+    band_products_kernel(const __grid_constant__ BandParams p) {
   if constexpr (kAmpere) {
     constexpr int kRows = rows_per_warp(Units);
     const Block block(p);
@@ -170,7 +172,9 @@ __global__ void __launch_bounds__(kBandThreads, 2) band_products_kernel(const __
     const int first_column = kPixelColumns + corner.y * region_pitch + corner.x;
     const int lane = threadIdx.x % kWarp;
     const unsigned live_rows = __ballot_sync(
-        kAllLanes, lane < block.rows && is_within(block.region_y + (corner.y + lane) * p.grid.row_step, p.grid.height));
+        kAllLanes,
+        lane < block.rows &&
+            is_within(block.region_y + (corner.y + lane) * p.grid.row_step, p.grid.height));
     const bool sees_image = block.region_y < p.grid.height &&
                             block.region_y + (p.region_rows - 1) * p.grid.row_step >= 0;
     const int steps = sees_image ? ceil_div(static_cast<int>(p.f1.size[1]), kStepDepth<T>) : 0;
@@ -206,20 +210,32 @@ __global__ void __launch_bounds__(kBandThreads, 2) band_products_kernel(const __
 
 BandParams plan(const dispatch::ShiftedProductsArgs& args, int warps_across) {
   const BandGrid grid(args.f1, args.shifts.y, warps_across);
-  const ShiftGroups groups(args.shifts.x, skew_of(args.shifts.x), grid.warp_columns, kLongestStretch, kLongestStretch);
+  const ShiftGroups groups(args.shifts.x, skew_of(args.shifts.x), grid.warp_columns,
+                           kLongestStretch, kLongestStretch);
   const int units = groups.stretch <= 48 ? ceil_div(groups.stretch, 16) : kLongestStretch / 16;
   const int rows = args.shifts.y.count + grid.warp_rows - 1;
-  const int row_groups = ceil_div(rows, rows_per_warp(units)), group_rows = ceil_div(rows, row_groups);
+  const int row_groups = ceil_div(rows, rows_per_warp(units)),
+            group_rows = ceil_div(rows, row_groups);
   const int region_columns = grid.tile_columns() - grid.warp_columns + 16 * units;
-  return {args, grid, groups.size, group_rows, units, groups.count, row_groups, region_columns / kQuad,
-          grid.tile_rows() - grid.warp_rows + group_rows, have_whole_quads(args.f1, args.f2), false};
+  return {args,
+          grid,
+          groups.size,
+          group_rows,
+          units,
+          groups.count,
+          row_groups,
+          region_columns / kQuad,
+          grid.tile_rows() - grid.warp_rows + group_rows,
+          have_whole_quads(args.f1, args.f2),
+          false};
 }
 
 // What the blocks of one image read, counting a sector's worth for the ragged ends of each row.
 double cost(const BandParams& p) {
   const int columns = p.region_quads * kQuad;
   // Up to one row past the region is read along with its last.
-  if (kPixelColumns + (p.region_rows + (p.units_per_row == 1)) * columns > kMostColumns) return std::numeric_limits<double>::infinity();
+  if (kPixelColumns + (p.region_rows + (p.units_per_row == 1)) * columns > kMostColumns)
+    return std::numeric_limits<double>::infinity();
   return static_cast<double>(p.grid.tiles()) * (kPixelColumns + p.region_rows * (columns + 16));
 }
 
@@ -236,12 +252,14 @@ bool try_band_products(const dispatch::ShiftedProductsArgs& args, dispatch::Cont
     if constexpr (kSuitsTensorCores<T>) {
       const auto kernel = params.units_per_row == 1   ? band_products_kernel<T, 1>
                           : params.units_per_row == 2 ? band_products_kernel<T, 2>
-                          : params.units_per_row == 3 ? band_products_kernel<T, 3>
-                                                      : band_products_kernel<T, kLongestStretch / 16>;
+                          : params.units_per_row == 3
+                              ? band_products_kernel<T, 3>
+                              : band_products_kernel<T, kLongestStretch / 16>;
       for (std::int64_t channel = 0; channel < args.f1.size[1]; channel += kMostDepth<T>) {
         params.f1.data = args.f1.at<T>(0, channel);
         params.f2.data = args.f2.at<T>(0, channel);
-        params.f1.size[1] = params.f2.size[1] = std::min<std::int64_t>(args.f1.size[1] - channel, kMostDepth<T>);
+        params.f1.size[1] = params.f2.size[1] =
+            std::min<std::int64_t>(args.f1.size[1] - channel, kMostDepth<T>);
         params.adds = channel > 0;
         launch(context, kernel, grid, params);
       }

@@ -28,13 +28,15 @@ struct Row {
     x = at.x;
     exists = at.y < p.plane.height;
     is_right = right_channel >= 0;
-    map = is_right ? p.right.at<T>(batch, right_channel, at.y) + x : p.left.at<T>(batch, channel, at.y) + x;
+    map = is_right ? p.right.at<T>(batch, right_channel, at.y) + x
+                   : p.left.at<T>(batch, channel, at.y) + x;
     volume = p.volume.at<T>(batch, channel, 0, at.y) + x;
   }
 };
 
 template <class T, bool Whole>
-__global__ void __launch_bounds__(PlaneOfQuads::kThreads) concat_kernel(const __grid_constant__ ConcatParams p) {
+__global__ void __launch_bounds__(PlaneOfQuads::kThreads)
+    concat_kernel(const __grid_constant__ ConcatParams p) {
   const Row<T> row(p);
   if (!row.exists) return;
   const int width = p.plane.width, disparities = static_cast<int>(p.volume.size[2]);
@@ -52,14 +54,16 @@ __global__ void __launch_bounds__(PlaneOfQuads::kThreads) concat_kernel(const __
         const T slid = (k < skew ? low : high)[(k - skew + kQuad) % kQuad];
         quad[k] = row.is_right ? slid : row.x + k >= d ? high[k] : T{};
       }
-      if (d < disparities) store_quad<Whole>(row.volume + d * p.volume.stride[2], row.x, width, quad);
+      if (d < disparities)
+        store_quad<Whole>(row.volume + d * p.volume.stride[2], row.x, width, quad);
     }
     high = low;
   }
 }
 
 template <class T, bool Whole>
-__global__ void __launch_bounds__(PlaneOfQuads::kThreads) concat_backward_kernel(const __grid_constant__ ConcatParams p) {
+__global__ void __launch_bounds__(PlaneOfQuads::kThreads)
+    concat_backward_kernel(const __grid_constant__ ConcatParams p) {
   using Real = RealOf<T>;
   const Row<T> row(p);
   if (!row.exists) return;
@@ -73,7 +77,8 @@ __global__ void __launch_bounds__(PlaneOfQuads::kThreads) concat_backward_kernel
       const T* grad = row.volume + d * p.volume.stride[2] + ahead;
       const int valid = d < disparities ? width : 0;
       const Quad<T> low = load_quad<Whole>(grad, from, valid);
-      const Quad<T> high = load_quad<Whole>(grad + kQuad, from + kQuad, row.is_right && skew > 0 ? valid : 0);
+      const Quad<T> high =
+          load_quad<Whole>(grad + kQuad, from + kQuad, row.is_right && skew > 0 ? valid : 0);
 #pragma unroll
       for (int k = 0; k < kQuad; ++k) {
         const T slid = (k + skew < kQuad ? low : high)[(k + skew) % kQuad];
@@ -87,11 +92,13 @@ __global__ void __launch_bounds__(PlaneOfQuads::kThreads) concat_backward_kernel
 template <bool Backward>
 void launch_concat(const ConcatArgs& args, dispatch::Context& context) {
   const ConcatParams params{args, PlaneOfQuads(args.volume), args.volume.size[1]};
-  const Grid grid{args.volume.size[0] * params.channels * params.plane.blocks, PlaneOfQuads::kThreads};
+  const Grid grid{args.volume.size[0] * params.channels * params.plane.blocks,
+                  PlaneOfQuads::kThreads};
   const bool whole = have_whole_quads(args.left, args.right, args.volume);
   with_stored(args.volume.dtype, [&]<class T>(T) {
     if constexpr (Backward) {
-      launch(context, whole ? concat_backward_kernel<T, true> : concat_backward_kernel<T, false>, grid, params);
+      launch(context, whole ? concat_backward_kernel<T, true> : concat_backward_kernel<T, false>,
+             grid, params);
     } else {
       launch(context, whole ? concat_kernel<T, true> : concat_kernel<T, false>, grid, params);
     }

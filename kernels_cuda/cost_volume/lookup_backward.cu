@@ -103,7 +103,8 @@ class SharedBackward {
 #pragma unroll
           for (int depth = 0; depth < kRows; depth += kStepDepth<T>) {
             const T* weights = weights_ + depth * kWeightPitch + first_row_;
-            multiply(load_transposed<Side::kLeft>(weights, kWeightPitch), pixels_, depth, point_sums);
+            multiply(load_transposed<Side::kLeft>(weights, kWeightPitch), pixels_, depth,
+                     point_sums);
           }
           add(point_sums, to_points, level, point_at, slab);
         }
@@ -126,7 +127,8 @@ class SharedBackward {
 
   // Rows outside the map are zeros: a weight of 0 would not cancel a stray NaN.
   template <class At>
-  __device__ __forceinline__ void fetch(const PixelMap& map, const At& at, int slab, T* rows) const {
+  __device__ __forceinline__ void fetch(const PixelMap& map, const At& at, int slab,
+                                        T* rows) const {
     const int column = threadIdx.x % kSlabVectors, vector = slab / kPerVector<T> + column;
 #pragma unroll
     for (int k = 0; k < kRows * kSlabVectors / kTileThreads; ++k) {
@@ -134,7 +136,8 @@ class SharedBackward {
       const int2 where = at(row);
       const bool valid = vector < p_.plan.vectors && map.contains(where.y, where.x);
       copy_async(rows + row * kSlabPitch + column * kPerVector<T>,
-                 valid ? map.at(tile_.batch, where.y, where.x) + vector * kVectorBytes : map.data, valid);
+                 valid ? map.at(tile_.batch, where.y, where.x) + vector * kVectorBytes : map.data,
+                 valid);
     }
   }
 
@@ -147,7 +150,8 @@ class SharedBackward {
       const int2 origin = spans_.placements.origin[pixel];
       const bool inside = tile_.spans(origin, point);
       const float weight =
-          spans_.values[inside ? pixel * p_.plan.span_pitch + tile_.rank(point) - tile_.rank(origin) : 0];
+          spans_.values[inside ? pixel * p_.plan.span_pitch + tile_.rank(point) - tile_.rank(origin)
+                               : 0];
       weights_[pixel * kWeightPitch + column] = T(inside ? weight : 0.F);
     }
   }
@@ -206,7 +210,8 @@ __device__ __forceinline__ void scattered_backward(const BackwardParams& p, cons
       const auto own = load_vector<T, 2>(p.plan.f1.at(tile.batch, y, x) + c * sizeof(T));
       Real sum[2] = {};
       for (int row = top; row < bottom; ++row) {
-        const Real* weights = spans.values + pixel * p.plan.span_pitch + (row - origin.y) * tile.span_x;
+        const Real* weights =
+            spans.values + pixel * p.plan.span_pitch + (row - origin.y) * tile.span_x;
         // Two loops, so that the loads need not wait behind the atomics.
         for (int column = left; to_pixels.is_wanted() && column < right; ++column) {
           const auto point = load_vector<T, 2>(map.at(tile.batch, row, column) + c * sizeof(T));
@@ -215,7 +220,8 @@ __device__ __forceinline__ void scattered_backward(const BackwardParams& p, cons
         }
         for (int column = left; to_points.is_wanted() && column < right; ++column) {
           const Real weight = weights[column - origin.x];
-          to_points.add(level.pixel(tile.batch, row, column) + c, weight * Real(own[0]), weight * Real(own[1]));
+          to_points.add(level.pixel(tile.batch, row, column) + c, weight * Real(own[0]),
+                        weight * Real(own[1]));
         }
       }
       if (to_pixels.is_wanted()) to_pixels.add(p.f1.pixel(tile.batch, y, x) + c, sum[0], sum[1]);
@@ -256,8 +262,10 @@ std::pair<SumBound, SumBound> bound_sums(const dispatch::LookupBackwardArgs& arg
 void lookup_backward(const dispatch::LookupBackwardArgs& args, dispatch::Context& context) {
   const auto [of_pixels, of_points] =
       args.deterministic ? bound_sums(args, context) : std::pair<SumBound, SumBound>{};
-  BackwardParams params{LookupPlan(args, context), args.grad,
-                        Accumulator(args.grad_f1, args.scale, of_pixels, context), {}};
+  BackwardParams params{LookupPlan(args, context),
+                        args.grad,
+                        Accumulator(args.grad_f1, args.scale, of_pixels, context),
+                        {}};
   for (int l = 0; l < args.level_count; ++l) {
     params.levels[l] = Accumulator(args.grad_levels[l], args.scale, of_points, context);
   }
@@ -265,7 +273,8 @@ void lookup_backward(const dispatch::LookupBackwardArgs& args, dispatch::Context
     int shared_bytes = Spans<RealOf<T>>::shared_bytes(params.plan);
     if (params.plan.tensor_cores) shared_bytes += SharedBackward<T>::kBytes;
     launch(context, lookup_backward_kernel<T>,
-           {params.plan.tiles() * params.plan.blocks_per_tile(), kTileThreads, shared_bytes}, params);
+           {params.plan.tiles() * params.plan.blocks_per_tile(), kTileThreads, shared_bytes},
+           params);
   });
   params.f1.finish(args.grad_f1, context);
   for (int l = 0; l < args.level_count; ++l) params.levels[l].finish(args.grad_levels[l], context);

@@ -46,7 +46,8 @@ __global__ void __launch_bounds__(kThreads) pack_kernel(const __grid_constant__ 
     Vector<Bits> rows[kSide];
 #pragma unroll
     for (int c = 0; c < kSide; ++c) {
-      rows[c] = load_vector<Bits>(map.at<const Bits>(batch, channel + c) + first, channel + c < map.size[1]);
+      rows[c] = load_vector<Bits>(map.at<const Bits>(batch, channel + c) + first,
+                                  channel + c < map.size[1]);
     }
 #pragma unroll
     for (int i = 0; i < kSide; ++i) {
@@ -75,7 +76,8 @@ bool has_vector_planes(const View<4>& map) {
                        map.dtype,
                        {map.size[0], map.size[1], map.size[2] * map.size[3]},
                        {map.stride[0], map.stride[1], map.stride[3]}};
-  return (map.size[2] == 1 || map.stride[2] == map.size[3]) && has_vectors_along(planes, 2, kVectorBytes / element_size(map.dtype));
+  return (map.size[2] == 1 || map.stride[2] == map.size[3]) &&
+         has_vectors_along(planes, 2, kVectorBytes / element_size(map.dtype));
 }
 
 }  // namespace

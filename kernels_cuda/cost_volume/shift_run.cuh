@@ -24,7 +24,8 @@ class ShiftRun {
   // The lowest run that reaches shift `last`.
   __device__ __forceinline__ ShiftRun(const dispatch::ShiftAxis& shifts, unsigned pattern, int last)
       : base_(floor_to_quad(shifts[last] + kQuad - 1) - kSlots),
-        used_((pattern >> (shift(kSlots - 1) - shifts[last])) & (~0U << max(shifts.first - shift(0), 0))) {}
+        used_((pattern >> (shift(kSlots - 1) - shifts[last])) &
+              (~0U << max(shifts.first - shift(0), 0))) {}
 
   __device__ __forceinline__ int shift(int slot) const { return base_ + 1 + slot; }
   __device__ __forceinline__ int shifts_used() const { return __popc(used_); }
@@ -32,7 +33,8 @@ class ShiftRun {
   // Calls body(slot, used, plane) for every slot from the top. `plane` starts as that of shift
   // `last` in a volume, and moves on by `stride` after each slot that is one of the shifts.
   template <class T, class Body>
-  __device__ __forceinline__ void for_each_slot(T* plane, std::int64_t stride, const Body& body) const {
+  __device__ __forceinline__ void for_each_slot(T* plane, std::int64_t stride,
+                                                const Body& body) const {
 #pragma unroll
     for (int slot = kSlots - 1; slot >= 0; --slot) {
       const bool used = (used_ >> slot & 1) != 0;
@@ -43,7 +45,8 @@ class ShiftRun {
 
   // From the quad at x. Its pixel p under slot s is window[1 + s + p].
   template <bool Whole, class T, class Real>
-  __device__ __forceinline__ void load_window(const T* quad, int x, int width, Real (&window)[kWindow]) const {
+  __device__ __forceinline__ void load_window(const T* quad, int x, int width,
+                                              Real (&window)[kWindow]) const {
 #pragma unroll
     for (int first = 0; first < kWindow; first += kQuad) {
       const Quad<T> values = load_quad<Whole>(quad + base_ + first, x + base_ + first, width);

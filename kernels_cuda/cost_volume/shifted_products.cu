@@ -51,17 +51,20 @@ __global__ void __launch_bounds__(PlaneOfQuads::kThreads, sizeof(T) == 8 ? 2 : 4
       }
     }
     // Sums outside the image are 0 already, unless f1 is not finite, which any slot shows.
-    if (!std::isfinite(sums[0][0] + sums[0][1] + sums[0][2] + sums[0][3])) run.clip(at.x, width, sums);
-    run.for_each_slot(out + last * p.out.stride[2], p.out.stride[2], [&](int slot, bool used, T* plane) {
-      if (used) store_quad<Whole>(plane, at.x, width, scaled<T>(Real(p.scale), sums[slot]));
-    });
+    if (!std::isfinite(sums[0][0] + sums[0][1] + sums[0][2] + sums[0][3]))
+      run.clip(at.x, width, sums);
+    run.for_each_slot(
+        out + last * p.out.stride[2], p.out.stride[2], [&](int slot, bool used, T* plane) {
+          if (used) store_quad<Whole>(plane, at.x, width, scaled<T>(Real(p.scale), sums[slot]));
+        });
     last -= run.shifts_used();
   }
 }
 
 void shifted_products(const dispatch::ShiftedProductsArgs& args, dispatch::Context& context) {
   if (try_band_products(args, context)) return;
-  const ProductParams params{args, PlaneOfQuads(args.f1), args.shifts.y.count, ShiftRun::pattern(args.shifts.x.step)};
+  const ProductParams params{args, PlaneOfQuads(args.f1), args.shifts.y.count,
+                             ShiftRun::pattern(args.shifts.x.step)};
   const bool whole = have_whole_quads(args.f1, args.f2, args.out);
   with_stored(args.f1.dtype, [&]<class T>(T) {
     launch(context, whole ? products_kernel<T, true> : products_kernel<T, false>,

@@ -28,17 +28,21 @@ struct GatherParams {
 // From the quad at x in the plane of the run's last shift. Weights are 0 for a slot that is not
 // used, and for a pixel that the shift takes out of the image.
 template <bool Whole, bool AtSource, class T, class Real>
-__device__ __forceinline__ void load_weights(const ShiftRun& run, const T* last, std::int64_t stride,
-                                             int x, int width, Real (&weights)[ShiftRun::kSlots][kQuad]) {
+__device__ __forceinline__ void load_weights(const ShiftRun& run, const T* last,
+                                             std::int64_t stride, int x, int width,
+                                             Real (&weights)[ShiftRun::kSlots][kQuad]) {
   const int base = AtSource ? run.shift(-1) : 0;
   run.for_each_slot(last + base, stride, [&](int slot, bool used, const T* plane) {
-    const int ahead = AtSource ? floor_to_quad(1 + slot) : 0, skew = AtSource ? (1 + slot) % kQuad : 0;
+    const int ahead = AtSource ? floor_to_quad(1 + slot) : 0,
+              skew = AtSource ? (1 + slot) % kQuad : 0;
     const int from = x + base + ahead;
     const Quad<T> low = load_quad<Whole>(plane + ahead, from, used ? width : 0);
-    const Quad<T> high = load_quad<Whole>(plane + ahead + kQuad, from + kQuad, used && skew > 0 ? width : 0);
+    const Quad<T> high =
+        load_quad<Whole>(plane + ahead + kQuad, from + kQuad, used && skew > 0 ? width : 0);
 #pragma unroll
     for (int k = 0; k < kQuad; ++k) {
-      weights[slot][k] = Real(skew + k < kQuad ? low[(skew + k) % kQuad] : high[(skew + k) % kQuad]);
+      weights[slot][k] =
+          Real(skew + k < kQuad ? low[(skew + k) % kQuad] : high[(skew + k) % kQuad]);
     }
   });
   const bool at_edge = x + run.shift(0) < 0 || x + run.shift(ShiftRun::kWindow - 2) >= width;
@@ -54,14 +58,16 @@ __global__ void __launch_bounds__(PlaneOfQuads::kThreads, sizeof(T) == 8 ? 2 : 3
   const int first_channel = p.channel_blocks.peel(batch) * kChannels;
   const int2 at = p.plane.peel(batch);
   if (at.y >= p.plane.height) return;
-  const int channels = static_cast<int>(gather.source.size[1]) - first_channel, width = p.plane.width;
+  const int channels = static_cast<int>(gather.source.size[1]) - first_channel,
+            width = p.plane.width;
 
   Real sums[kChannels][kQuad] = {};
   for (int i = 0; i < gather.shifts.y.count; ++i) {
     const int shifted_y = at.y + gather.shifts.y[i];
     if (!is_within(shifted_y, p.plane.height)) continue;
     const T* source = gather.source.at<const T>(batch, first_channel, shifted_y) + at.x;
-    const T* first = gather.weights.at<const T>(batch, i, 0, gather.weights_at_source ? shifted_y : at.y) + at.x;
+    const T* first =
+        gather.weights.at<const T>(batch, i, 0, gather.weights_at_source ? shifted_y : at.y) + at.x;
     for (int last = gather.shifts.x.count - 1; last >= 0;) {
       const ShiftRun run(gather.shifts.x, p.pattern, last);
       const std::int64_t stride = gather.weights.stride[2];
@@ -96,12 +102,15 @@ __global__ void __launch_bounds__(PlaneOfQuads::kThreads, sizeof(T) == 8 ? 2 : 3
 void shifted_products_backward(const dispatch::ShiftedProductsBackwardArgs& args,
                                dispatch::Context& context) {
   if (try_band_gather(args, context)) return;
-  GatherParams params{{}, PlaneOfQuads(args.f1), {}, dispatch::ceil_div(args.f1.size[1], kChannels), args.scale, ShiftRun::pattern(args.shifts.x.step)};
+  GatherParams params{{},         PlaneOfQuads(args.f1),
+                      {},         dispatch::ceil_div(args.f1.size[1], kChannels),
+                      args.scale, ShiftRun::pattern(args.shifts.x.step)};
   params.count = args.list(params.gathers);
   const bool whole = have_whole_quads(args.f1, args.f2, args.grad, args.grad_f1, args.grad_f2);
   with_stored(args.f1.dtype, [&]<class T>(T) {
     launch(context, whole ? gather_kernel<T, true> : gather_kernel<T, false>,
-           {args.f1.size[0] * params.plane.blocks * params.channel_blocks * params.count, PlaneOfQuads::kThreads},
+           {args.f1.size[0] * params.plane.blocks * params.channel_blocks * params.count,
+            PlaneOfQuads::kThreads},
            params);
   });
 }

@@ -155,7 +155,8 @@ __device__ __forceinline__ void keep_spans(const LookupPlan& plan, const Tile& t
     if (unit >= units) break;
 #pragma unroll
     for (int c = 0; c < 4; ++c) {
-      const int2 point = region.point(first_point + unit * RowStream::kUnitPitch + Sums::column(c / 2, c % 2));
+      const int2 point =
+          region.point(first_point + unit * RowStream::kUnitPitch + Sums::column(c / 2, c % 2));
 #pragma unroll
       for (int k = 0; k < 4; ++k) {
         const bool inside = tile.spans(origin[k], point);
@@ -184,7 +185,8 @@ __device__ __forceinline__ void shared_dots(const LookupPlan& plan, const Tile& 
     const int units = dispatch::ceil_div(region.points() - first_point, RowStream::kUnitPitch);
     for (int piece = 0; piece < plan.vectors; piece += kPiece) {
       Sums sums[RowStream::kUnitsPerWarp][2];
-      for (int left = min(plan.vectors - piece, kPiece); left > 0; left -= RowStream::kChunkVectors) {
+      for (int left = min(plan.vectors - piece, kPiece); left > 0;
+           left -= RowStream::kChunkVectors) {
         multiply_chunk<T>(stream.next(), first_pixel, first_column, units, sums);
       }
       if (std::is_same_v<T, float> && piece > 0) {

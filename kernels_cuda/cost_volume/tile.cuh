@@ -79,7 +79,8 @@ struct Spans {
   __device__ __forceinline__ void clear() const {
     char* vector = reinterpret_cast<char*>(values) + threadIdx.x * kVectorBytes;
 #pragma unroll 1
-    for (; vector < end; vector += kTileThreads * kVectorBytes) store_vector(vector, Vector<Real>{});
+    for (; vector < end; vector += kTileThreads * kVectorBytes)
+      store_vector(vector, Vector<Real>{});
   }
 };
 

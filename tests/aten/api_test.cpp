@@ -25,13 +25,20 @@ TEST(Api, SamplesOnEveryCapability) {
   EXPECT_EQ(percept::cpu_capability(), initial);
 }
 
-// Each volume is linear in f1 and in f2, or in both together, so <gradient, map> gives its sum back.
+// Each volume is linear in f1 and in f2, or in both together, so <gradient, map> gives its sum
+// back.
 TEST(Api, EveryCostVolumeHasGradients) {
   using Volume = std::function<at::Tensor(const at::Tensor&, const at::Tensor&)>;
   const at::Tensor position = at::rand({2, 2, 6, 8}).mul(4);
   const std::pair<Volume, int> volumes_and_degrees[] = {
-      {[&](auto a, auto b) { return percept::sample_cost_volume(a, b, position, {1, 2}); }, 2},
-      {[](auto a, auto b) { return percept::correlation(a, b, 1, {3, 5}); }, 2},
+      {[&](auto a, auto b) {
+         return percept::sample_cost_volume(a, b, position, {1, 2});
+       },
+       2},
+      {[](auto a, auto b) {
+         return percept::correlation(a, b, 1, {3, 5});
+       },
+       2},
       {[&](auto a, auto b) { return percept::FlowPyramid(a, b, 2, 1)(position); }, 2},
       {[&](auto a, auto b) { return percept::StereoPyramid(a, b)(position); }, 2},
       {[](auto a, auto b) { return percept::groupwise_cost_volume(a, b, 3, 2); }, 2},

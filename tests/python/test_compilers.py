@@ -2,7 +2,6 @@
 
 import io
 
-import pytest
 import torch
 from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_map_only

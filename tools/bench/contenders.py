@@ -19,7 +19,9 @@ def compiled(function: Callable[..., Tensor]) -> Contender:
     return prepare
 
 
-def _inside(setting: Callable[[], AbstractContextManager[None]], function: Callable[..., Tensor]) -> Contender:
+def _inside(
+    setting: Callable[[], AbstractContextManager[None]], function: Callable[..., Tensor]
+) -> Contender:
     """The setting holds during the forward pass alone."""
 
     def run(*inputs: Tensor) -> Tensor:

@@ -40,9 +40,11 @@ PERCEPT_API at::Tensor concat_cost_volume(const at::Tensor& left, const at::Tens
                                           std::int64_t disparities);
 
 // What the two classes below keep: channels-last copies of f1 and of each level of f2.
-PERCEPT_API std::tuple<at::Tensor, std::vector<at::Tensor>> build_pyramid(
-    const at::Tensor& f1, const at::Tensor& f2, std::int64_t levels = 4, std::int64_t radius = 4,
-    bool stereo = false);
+PERCEPT_API std::tuple<at::Tensor, std::vector<at::Tensor>> build_pyramid(const at::Tensor& f1,
+                                                                          const at::Tensor& f2,
+                                                                          std::int64_t levels = 4,
+                                                                          std::int64_t radius = 4,
+                                                                          bool stereo = false);
 
 // Their lookup, in any list of levels.
 PERCEPT_API at::Tensor pyramid_lookup(const at::Tensor& f1, at::TensorList levels,

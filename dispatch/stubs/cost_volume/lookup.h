@@ -12,8 +12,6 @@
 
 namespace percept::dispatch {
 
-
-
 struct LookupInputs {
   View<4> f1;                  // [B, C, H, W]
   View<4> levels[kMaxLevels];  // [B, C, H_l, W_l], possibly empty

@@ -10,7 +10,8 @@ namespace {
 
 void check(int width, int disparities, DType dtype) {
   constexpr int kChannels = 3;
-  const Shape map{2, kChannels, 5, width}, volume{2, 2 * std::int64_t{kChannels}, disparities, 5, width};
+  const Shape map{2, kChannels, 5, width},
+      volume{2, 2 * std::int64_t{kChannels}, disparities, 5, width};
   const Array maps[] = {Array::random(map, dtype, 1), Array::random(map, dtype, 2)};
   const Array grad = Array::random(volume, dtype, 3);
   Array out(volume), grads[] = {Array(map), Array(map)};
@@ -25,7 +26,8 @@ void check(int width, int disparities, DType dtype) {
   const DeviceArray result(volume, dtype), of_left(map, dtype), of_right(map, dtype);
   TestContext forward, backward;
   dispatch::concat_stub(forward, {left.view<4>(), right.view<4>(), result.view<5>()});
-  dispatch::concat_backward_stub(backward, {of_left.view<4>(), of_right.view<4>(), incoming.view<5>()});
+  dispatch::concat_backward_stub(backward,
+                                 {of_left.view<4>(), of_right.view<4>(), incoming.view<5>()});
   EXPECT_STREQ(forward.served_by, expected_kernel());
   EXPECT_STREQ(backward.served_by, expected_kernel());
   EXPECT_EQ(result.read().values(), out.values());
@@ -37,7 +39,8 @@ TEST(Concat, MatchesTheReference) {
   for (const DType dtype : kAllTypes) {
     for (const int width : {1, 7, 40, 131}) {
       for (const int disparities : {1, 10}) {
-        SCOPED_TRACE(testing::Message() << static_cast<int>(dtype) << ", " << width << ", " << disparities);
+        SCOPED_TRACE(testing::Message()
+                     << static_cast<int>(dtype) << ", " << width << ", " << disparities);
         check(width, disparities, dtype);
       }
     }

@@ -72,7 +72,8 @@ TEST_P(LookupBackward, MatchesTheReference) {
     const DType real = dtype == DType::kFloat64 ? dtype : DType::kFloat32;
     const DeviceArray slopes(p.position.shape(), real);
     TestContext context;
-    dispatch::lookup_position_grad_stub(context, {p.inputs, grad_on_device.view<6>(), slopes.view<4>()});
+    dispatch::lookup_position_grad_stub(context,
+                                        {p.inputs, grad_on_device.view<6>(), slopes.view<4>()});
     EXPECT_STREQ(context.served_by, expected_kernel());
     EXPECT_TRUE(is_close(slopes.read(), expected.position, real));
   }

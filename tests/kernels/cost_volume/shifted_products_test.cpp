@@ -54,9 +54,11 @@ void check(const ShiftCase& c, DType dtype) {
   const DeviceArray a(f1, dtype), b(f2, dtype), incoming(grad, dtype);
   const DeviceArray result(volume, dtype), of_a(map, dtype), of_b(map, dtype);
   TestContext forward, backward;
-  dispatch::shifted_products_stub(forward, {a.view<4>(), b.view<4>(), c.shifts, kScale, result.view<5>()});
+  dispatch::shifted_products_stub(forward,
+                                  {a.view<4>(), b.view<4>(), c.shifts, kScale, result.view<5>()});
   dispatch::shifted_products_backward_stub(
-      backward, {a.view<4>(), b.view<4>(), c.shifts, kScale, incoming.view<5>(), of_a.view<4>(), of_b.view<4>()});
+      backward, {a.view<4>(), b.view<4>(), c.shifts, kScale, incoming.view<5>(), of_a.view<4>(),
+                 of_b.view<4>()});
   EXPECT_STREQ(forward.served_by, expected_kernel());
   EXPECT_STREQ(backward.served_by, expected_kernel());
   EXPECT_TRUE(is_close(result.read(), out, dtype));
@@ -79,7 +81,9 @@ INSTANTIATE_TEST_SUITE_P(Cases, ShiftedProducts, testing::ValuesIn(kCases),
 // The kernels choose their tiles from the shifts, and most of those choices have no case above.
 TEST(RandomShifts, MatchTheReference) {
   std::mt19937 generator(0);
-  const auto draw = [&](int low, int high) { return low + static_cast<int>(generator() % (high - low + 1)); };
+  const auto draw = [&](int low, int high) {
+    return low + static_cast<int>(generator() % (high - low + 1));
+  };
   const auto axis = [&](int most_shifts) {
     const int step = draw(1, draw(1, 9)), count = draw(1, draw(1, most_shifts));
     return dispatch::ShiftAxis{-draw(0, step * count), step, count};

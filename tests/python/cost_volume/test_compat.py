@@ -43,7 +43,9 @@ def test_mmcv(device):
 
 def flownet2_by_definition(a, b, pad, kernel, reach, stride1, stride2):
     a, b = (F.pad(x.double(), [pad + kernel] * 4) for x in (a, b))
-    rows, columns = (range(kernel + reach, n - 2 * kernel - reach + 1, stride1) for n in a.shape[2:])
+    rows, columns = (
+        range(kernel + reach, n - 2 * kernel - reach + 1, stride1) for n in a.shape[2:]
+    )
     shifts = [stride2 * i for i in range(-(reach // stride2), reach // stride2 + 1)]
 
     def patch(image, y, x):
@@ -82,7 +84,10 @@ def test_flownet2_compiles_for_any_channel_count():
 @pytest.mark.parametrize(
     ("make", "message"),
     [
-        (lambda: flownet2.Correlation(0, 2, 0, 1, 1), "kernel_size must be positive and odd, got 2"),
+        (
+            lambda: flownet2.Correlation(0, 2, 0, 1, 1),
+            "kernel_size must be positive and odd, got 2",
+        ),
         (lambda: flownet2.Correlation(0, 1, 0, 1, 0), "stride2 must be at least 1, got 0"),
         (lambda: flownet2.Correlation(0, 1, 0, 1, 1, 0), "corr_multiply must be 1, got 0"),
         (lambda: flownet2.Correlation(0, 1, 2, 1, 1)(*torch.ones(2, 1, 1, 4, 9)), "at least 5"),

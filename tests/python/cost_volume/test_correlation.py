@@ -36,7 +36,9 @@ def test_random_parameters(device, seed):
     grad = torch.randn_like(out := case(*inputs))
     assert out.is_contiguous()
     assert_close(out, case.reference(*inputs))
-    for pair in zip(case.gradients(inputs, grad), case.reference_gradients(inputs, grad), strict=True):
+    for pair in zip(
+        case.gradients(inputs, grad), case.reference_gradients(inputs, grad), strict=True
+    ):
         assert_close(*pair)
 
 
@@ -76,7 +78,9 @@ def test_float32_stays_accurate_when_all_products_are_positive(device, channels,
     inputs = [x.abs() for x in case.inputs(device, batch=1)]
     grad = torch.rand_like(out := case(*inputs))
     assert_close(out, case.reference(*inputs))
-    for pair in zip(case.gradients(inputs, grad), case.reference_gradients(inputs, grad), strict=True):
+    for pair in zip(
+        case.gradients(inputs, grad), case.reference_gradients(inputs, grad), strict=True
+    ):
         assert_close(*pair)
 
 
@@ -102,7 +106,10 @@ MAP = torch.ones(1, 6, 4, 5)
         (lambda: tp.correlation(MAP, MAP[..., 1:]), r"f2 must have the shape of f1 \(\[1, 6, 4, 5"),
         (lambda: tp.correlation(MAP, MAP.double()), "f2 must have the dtype of f1"),
         (lambda: tp.correlation(MAP[0], MAP[0]), r"f1 must be \[B, C, H, W\]"),
-        (lambda: tp.correlation(MAP, MAP, patch_size=0), "patch_size must be from 1 to 4096, got 0"),
+        (
+            lambda: tp.correlation(MAP, MAP, patch_size=0),
+            "patch_size must be from 1 to 4096, got 0",
+        ),
         (lambda: tp.correlation(MAP, MAP, stride=(1, 0)), "stride must be from 1"),
         (lambda: tp.correlation(MAP, MAP, padding=-1), "padding must be from 0"),
         (lambda: tp.correlation(MAP, MAP, dilation_patch=0), "dilation_patch must be from 1"),

@@ -6,7 +6,10 @@ from support import assert_close, reference
 
 
 def test_x_varies_slowest(device):
-    f1, f2 = torch.ones(1, 1, 1, 1, device=device), torch.arange(9.0, device=device).view(1, 1, 3, 3)
+    f1, f2 = (
+        torch.ones(1, 1, 1, 1, device=device),
+        torch.arange(9.0, device=device).view(1, 1, 3, 3),
+    )
     out = tp.FlowPyramid(f1, f2, 1, 1)(torch.ones(1, 2, 1, 1, device=device))
     assert out.flatten().tolist() == [0, 3, 6, 1, 4, 7, 2, 5, 8]
 

@@ -66,7 +66,9 @@ def test_float32_gradients_stay_accurate_when_all_products_are_positive(device):
     *maps, offset = case.inputs(device, batch=1)
     inputs = [maps[0].abs(), maps[1].abs(), offset]
     grad = torch.rand_like(case(*inputs))
-    for pair in zip(case.gradients(inputs, grad), case.reference_gradients(inputs, grad), strict=True):
+    for pair in zip(
+        case.gradients(inputs, grad), case.reference_gradients(inputs, grad), strict=True
+    ):
         assert_close(*pair)
 
 
@@ -146,5 +148,3 @@ def test_a_bad_offset_gives_the_features_no_gradient(backend, value):
     assert actual[2].isnan().sum() == (2 if value is torch.nan else 0)
     for pair in zip([*actual[:2], actual[2].nan_to_num()], expected, strict=True):
         assert_close(*pair)
-
-

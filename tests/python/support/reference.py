@@ -51,7 +51,15 @@ def sample_cost_volume(f1, f2, offset, radius=4, *, dilation=1, mode="bilinear",
 
 
 def correlation(
-    f1, f2, kernel_size=1, patch_size=1, stride=1, padding=0, dilation=1, dilation_patch=1, scale=1.0
+    f1,
+    f2,
+    kernel_size=1,
+    patch_size=1,
+    stride=1,
+    padding=0,
+    dilation=1,
+    dilation_patch=1,
+    scale=1.0,
 ):
     axes = []
     parameters = map(pair, (kernel_size, patch_size, stride, padding, dilation, dilation_patch))

@@ -49,10 +49,15 @@ def localcorr(f1: Tensor, f2: Tensor, patch: tuple[int, int], step: int) -> Tens
     return get_localcorr_sampler(patch[0], step, "localcorr_triton")(f1, f2)
 
 
-def _case(device: str, name: str, shape: tuple[int, ...], patch: tuple[int, int], step: int) -> Case:
+def _case(
+    device: str, name: str, shape: tuple[int, ...], patch: tuple[int, int], step: int
+) -> Case:
     shape = shape if device == "cuda" else (1, *shape[1:])
     shifts = partial(eager_shifts, patch=patch, step=step)
-    peers = {SAMPLER: plain(partial(sampler, patch=patch, step=step)), "eager shifts": plain(shifts)}
+    peers = {
+        SAMPLER: plain(partial(sampler, patch=patch, step=step)),
+        "eager shifts": plain(shifts),
+    }
     if device == "cpu":
         targets = [
             only(faster(8, "eager shifts"), direction="forward"),

@@ -46,7 +46,10 @@ def by_grid_sample(f1: Tensor, f2: Tensor, coords: Tensor, stereo: bool = False)
     for level in range(LEVELS):
         x, y = (coords[:, None] / 2**level).unbind(2)
         if stereo:
-            x, y = x + shifts, pixel_grid(height, width, f1.device)[:, 1:].to(x).expand(len(x), TAPS, -1, -1)
+            x, y = (
+                x + shifts,
+                pixel_grid(height, width, f1.device)[:, 1:].to(x).expand(len(x), TAPS, -1, -1),
+            )
         else:
             x, y = x + shifts.repeat_interleave(TAPS, 0), y + shifts.repeat(TAPS, 1, 1)
         grid = torch.stack([(2 * x + 1) / f2.shape[3] - 1, (2 * y + 1) / f2.shape[2] - 1], -1)
@@ -81,7 +84,9 @@ def by_rows(f1: Tensor, f2: Tensor, coords: Tensor) -> Tensor:
 
 def stereo_all_pairs(f1: Tensor, f2: Tensor) -> Callable[[Tensor], Tensor]:
     """RAFT-Stereo's form: each pixel against its whole row."""
-    rows = [torch.einsum("bcyx,bcyj->byxj", f1, f2).flatten(0, 2)[:, None, None].float() / CHANNELS**0.5]
+    rows = [
+        torch.einsum("bcyx,bcyj->byxj", f1, f2).flatten(0, 2)[:, None, None].float() / CHANNELS**0.5
+    ]
     while len(rows) < LEVELS:
         rows.append(F.avg_pool2d(rows[-1], (1, 2)))
 
@@ -91,14 +96,18 @@ def stereo_all_pairs(f1: Tensor, f2: Tensor) -> Callable[[Tensor], Tensor]:
         for level, row in enumerate(rows):
             x = (2 * (coords[:, 0].reshape(-1, 1, 1) / 2**level + taps) + 1) / row.shape[3] - 1
             volumes.append(F.grid_sample(row, torch.stack([x, 0 * x], -1), align_corners=False))
-        return torch.cat(volumes, 1).view(len(f1), *f1.shape[2:], -1).permute(0, 3, 1, 2).contiguous()
+        return (
+            torch.cat(volumes, 1).view(len(f1), *f1.shape[2:], -1).permute(0, 3, 1, 2).contiguous()
+        )
 
     return look_up
 
 
 def _inputs(batch: int, height: int, width: int, lookups: int = 1) -> Sequence[Tensor]:
     features = [torch.randn(batch, CHANNELS, height, width) for _ in range(2)]
-    return features + [pixel_grid(height, width) + smooth(batch, height, width) for _ in range(lookups)]
+    return features + [
+        pixel_grid(height, width) + smooth(batch, height, width) for _ in range(lookups)
+    ]
 
 
 def _lookup_alone(build: Builder) -> Contender:
@@ -152,7 +161,12 @@ def _iterations(build: Builder, trains: bool) -> Contender:
 
 
 def _iteration_case(
-    name: str, device: str, shape: tuple[int, int, int], lookups: int, trains: bool, *targets: Target
+    name: str,
+    device: str,
+    shape: tuple[int, int, int],
+    lookups: int,
+    trains: bool,
+    *targets: Target,
 ) -> Case:
     peers = {"all-pairs": all_pairs} | ({"localcorr": localcorr} if device == "cuda" else {})
     exact = _iterations(lambda f1, f2: lambda coords: by_rows(f1, f2, coords), trains)

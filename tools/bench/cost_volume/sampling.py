@@ -49,7 +49,11 @@ OUR_VARIANTS = {
 }
 
 
-CPU_TARGETS = [share_of_matmul(0.3), faster(1.8, "ours, default tier"), faster(1.7, "ours, one thread")]
+CPU_TARGETS = [
+    share_of_matmul(0.3),
+    faster(1.8, "ours, default tier"),
+    faster(1.7, "ours, one thread"),
+]
 
 
 def _case(
@@ -86,6 +90,10 @@ CASES = [
         "cuda",
         scattered,
         GRID_SAMPLE,
-        [faster(1.5), microseconds(float32=6 * 300, float16=6 * 150), only(within(6, "sample, smooth"), direction="forward")],
+        [
+            faster(1.5),
+            microseconds(float32=6 * 300, float16=6 * 150),
+            only(within(6, "sample, smooth"), direction="forward"),
+        ],
     ),
 ]

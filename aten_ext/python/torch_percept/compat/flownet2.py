@@ -47,7 +47,9 @@ class Correlation(nn.Module):
         scale = 1.0 / (kernel * kernel * input1.size(1))
         border = self.max_displacement - self.pad_size
         if border <= 0:
-            volume = correlation(input1, input2, kernel, patch, stride, -border, 1, step, scale=scale)
+            volume = correlation(
+                input1, input2, kernel, patch, stride, -border, 1, step, scale=scale
+            )
             return volume.flatten(1, 2)
         # The border has no output, but input2 is read there, so it is the result that is cropped.
         if min(input1.size(-2), input1.size(-1)) < 2 * border + kernel:
