@@ -1,6 +1,7 @@
 // For the operators' torch::autograd::Function classes.
 #pragma once
 
+#include <ATen/core/LegacyTypeDispatch.h>
 #include <torch/csrc/autograd/custom_function.h>
 
 #include <string>
