@@ -6,6 +6,7 @@ add_library(percept_aten OBJECT
   cost_volume/concat.cpp
   cost_volume/correlation.cpp
   cost_volume/lookup.cpp
+  cost_volume/pooling.cpp
   cost_volume/pyramid.cpp
   cost_volume/sample_cost_volume.cpp
   cost_volume/shifted_products.cpp)

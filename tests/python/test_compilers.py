@@ -7,7 +7,7 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_map_only
 
 import torch_percept as tp
-from support import assert_close
+from support import assert_close, needs_torchscript
 from support.cases import TYPICAL, every_operator
 
 
@@ -75,6 +75,7 @@ def test_exports_with_dynamic_sizes(case, device):
 
 
 @every_operator
+@needs_torchscript
 def test_traces(case, device):
     first, second = case.inputs(device), case.inputs(device, batch=3, grow=7)
     traced = reloaded(torch.jit.trace(Wrapper(case), (first,)), torch.jit)
@@ -95,6 +96,7 @@ class EveryFunction(torch.nn.Module):
         ]
 
 
+@needs_torchscript
 def test_script_save_and_load(device):
     inputs = TYPICAL[0].inputs(device)
     scripted = reloaded(torch.jit.script(EveryFunction()), torch.jit)

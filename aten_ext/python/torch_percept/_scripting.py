@@ -1,9 +1,9 @@
-"""Lets TorchScript call the package's functions."""
+"""Lets TorchScript call the package's functions, where torch still has it."""
 
 from collections.abc import Callable
 from typing import TypeVar
 
-from torch.jit._builtins import _register_builtin
+import torch
 
 Function = TypeVar("Function", bound=Callable[..., object])
 
@@ -13,5 +13,6 @@ def scripts_as_operator(function: Function) -> Function:
 
     TorchScript cannot compile keyword-only defaults or "an int or a pair", but a schema has both.
     """
-    _register_builtin(function, f"percept::{function.__name__}")
+    if hasattr(torch.jit, "script"):
+        torch.jit._builtins._register_builtin(function, f"percept::{function.__name__}")
     return function

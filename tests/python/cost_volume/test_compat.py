@@ -6,7 +6,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from support import assert_close, reference
+from support import assert_close, needs_torchscript, reference
 from torch_percept.compat import flownet2, mmcv, raft, raft_stereo, spatial_correlation_sampler
 from torch_percept.compat.sample_cv_op import SampleCV, sample_cv
 
@@ -23,7 +23,7 @@ def test_sample_cv_op(device, bilinear, nchw):
     out = sample_cv(*inputs, 3, 1, nchw, bilinear)
     assert out.is_contiguous()
     assert_close(out, expected.permute(0, 3, 4, 1, 2))
-    assert torch.equal(torch.jit.script(SampleCV(3, 1, nchw, bilinear))(*inputs), out)
+    assert torch.equal(SampleCV(3, 1, nchw, bilinear)(*inputs), out)
 
 
 def test_spatial_correlation_sampler(device):
@@ -32,12 +32,12 @@ def test_spatial_correlation_sampler(device):
     out = spatial_correlation_sampler.spatial_correlation_sample(*maps, *parameters)
     assert_close(out, reference.correlation(*maps.double(), *parameters))
     module = spatial_correlation_sampler.SpatialCorrelationSampler(*parameters)
-    assert torch.equal(torch.jit.script(module)(*maps), out)
+    assert torch.equal(module(*maps), out)
 
 
 def test_mmcv(device):
     maps = torch.randn(2, 2, 5, 9, 12, device=device)
-    module = torch.jit.script(mmcv.Correlation(3, 2, 2, 1, 1, 3))
+    module = mmcv.Correlation(3, 2, 2, 1, 1, 3)
     assert_close(module(*maps), reference.correlation(*maps.double(), 3, 5, 2, 1, 1, 3))
 
 
@@ -65,7 +65,6 @@ def test_flownet2(device, parameters):
     maps = torch.randn(2, 2, 3, 9, 12, device=device)
     module = flownet2.Correlation(*parameters)
     assert_close(module(*maps), flownet2_by_definition(*maps.cpu(), *parameters))
-    assert torch.equal(torch.jit.script(module)(*maps), module(*maps))
 
 
 def test_flownet2_counts_the_whole_kernel(device):
@@ -114,3 +113,19 @@ def test_raft_blocks_give_float32(device, block, definition, dtype):
     out = block(*maps, num_levels=3, radius=2)(coords)
     assert out.dtype == torch.float32
     assert_close(out, definition(*maps.double(), coords.double(), 3, 2), dtype)
+
+
+@needs_torchscript
+@pytest.mark.parametrize(
+    "module",
+    [
+        SampleCV(3, 1),
+        spatial_correlation_sampler.SpatialCorrelationSampler(2, (3, 5), (1, 2), 1),
+        mmcv.Correlation(3, 2),
+        flownet2.Correlation(4, 1, 4, 1, 2),
+        flownet2.Correlation(1, 3, 3, 2, 2),
+    ],
+)
+def test_modules_script(module):
+    inputs = torch.randn(3 if isinstance(module, SampleCV) else 2, 2, 2, 9, 12)
+    assert torch.equal(torch.jit.script(module)(*inputs), module(*inputs))

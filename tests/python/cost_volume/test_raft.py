@@ -5,6 +5,7 @@ import copy
 import pytest
 import torch
 
+from support import needs_torchscript
 from torch_percept.compat.torchvision import CorrBlock
 
 optical_flow = pytest.importorskip("torchvision.models.optical_flow")
@@ -19,7 +20,7 @@ def relative_error(actual, expected):
 
 def flow_and_gradients(model, images, forward=None):
     model.zero_grad()
-    flows = (forward or model)(*images, num_flow_updates=UPDATES)
+    flows = (model if forward is None else forward)(*images, num_flow_updates=UPDATES)
     sum(flow.square().mean() for flow in flows).backward()
     parts = (model.feature_encoder, model.context_encoder, model.update_block)
     grads = [torch.cat([p.grad.flatten() for p in part.parameters()]) for part in parts]
@@ -35,36 +36,44 @@ def models_and_images(device, dtype, build, radius):
     return theirs, ours, images
 
 
-@pytest.fixture(autouse=True)
-def _exact_convolutions():
-    with torch.backends.cudnn.flags(enabled=False):  # cuDNN would use TF32
-        yield
+@pytest.fixture
+def _in_float64(monkeypatch):
+    """In float32, rounding flips a few ReLUs, and each flip is a step in the gradients."""
+    make_grid = optical_flow.raft.make_coords_grid
+    monkeypatch.setattr(optical_flow.raft, "make_coords_grid", lambda *a: make_grid(*a).double())
 
 
-@pytest.mark.parametrize(
+both_sizes = pytest.mark.parametrize(
     ("build", "radius"), [(optical_flow.raft_large, 4), (optical_flow.raft_small, 3)]
 )
-def test_same_flow_and_weight_gradients(device, build, radius):
+
+
+@both_sizes
+def test_same_flow(device, build, radius):
     theirs, ours, images = models_and_images(device, torch.float32, build, radius)
     assert ours.corr_block.out_channels == theirs.corr_block.out_channels
     assert ours.state_dict().keys() == theirs.state_dict().keys()
+    with torch.no_grad(), torch.backends.cudnn.flags(enabled=False):  # cuDNN would use TF32
+        assert relative_error(ours(*images, UPDATES)[-1], theirs(*images, UPDATES)[-1]) < 1e-5
+
+
+@both_sizes
+@pytest.mark.usefixtures("_in_float64")
+def test_same_weight_gradients(device, build, radius):
+    theirs, ours, images = models_and_images(device, torch.float64, build, radius)
     actual, expected = flow_and_gradients(ours, images), flow_and_gradients(theirs, images)
-    assert_same(actual, expected)
+    assert max(map(relative_error, actual, expected)) < 1e-6
 
 
-def assert_same(actual, expected):
-    assert relative_error(actual[0], expected[0]) < 1e-5
-    # Rounding flips a few ReLUs, and each flip is a step in the gradient.
-    assert max(map(relative_error, actual[1:], expected[1:])) < 1e-3
-
-
+@pytest.mark.usefixtures("_in_float64")
 def test_same_under_torch_compile(device):
-    theirs, ours, images = models_and_images(device, torch.float32, optical_flow.raft_small, 3)
+    theirs, ours, images = models_and_images(device, torch.float64, optical_flow.raft_small, 3)
     torch.compiler.reset()
-    compiled = torch.compile(ours, fullgraph=True)
-    assert_same(flow_and_gradients(ours, images, compiled), flow_and_gradients(theirs, images))
+    actual = flow_and_gradients(ours, images, torch.compile(ours, fullgraph=True))
+    assert max(map(relative_error, actual, flow_and_gradients(theirs, images))) < 1e-6
 
 
+@needs_torchscript
 def test_scripts():
     _, ours, images = models_and_images("cpu", torch.float32, optical_flow.raft_small, 3)
     with torch.no_grad():

@@ -1,0 +1,95 @@
+// ATen does the work. This is an operator of its own because avg_pool2d refuses empty results, and
+// because tracing through it, or through views, ties a graph to the parity of the sizes.
+#include "aten_ext/cost_volume/pooling.h"
+
+#include <ATen/ops/avg_pool2d.h>
+#include <ATen/ops/empty.h>
+
+#include <limits>
+
+#include "aten_ext/autograd.h"
+#include "aten_ext/cost_volume/feature_maps.h"
+#include "aten_ext/registration.h"
+
+namespace percept::aten {
+namespace {
+
+using at::Tensor;
+
+Tensor empty_map(const Tensor& like, c10::SymInt height, c10::SymInt width) {
+  return at::empty_symint({like.sym_size(0), like.sym_size(1), std::move(height), std::move(width)},
+                          like.options(), at::MemoryFormat::ChannelsLast);
+}
+
+// A view as [B, C, H / rows, rows, W / 2, 2].
+Tensor windows(const Tensor& map, std::int64_t rows) {
+  const std::int64_t height = map.size(2) / rows, width = map.size(3) / 2;
+  return map.narrow(3, 0, 2 * width)
+      .unflatten(3, {width, 2})
+      .narrow(2, 0, rows * height)
+      .unflatten(2, {height, rows});
+}
+
+void check_arguments(Named map, std::int64_t rows) {
+  const Checks check("_pool_level");
+  check_feature_map(check, map);
+  check.in_range("rows", rows, 1, 2);
+}
+
+Tensor forward(const Tensor& map, std::int64_t rows) {
+  check_arguments({"map", map}, rows);
+  Tensor out = empty_map(map, map.sym_size(2) / rows, map.sym_size(3) / 2);
+  if (out.is_meta() || out.numel() == 0) return out;
+  if (map.numel() > std::numeric_limits<int>::max())
+    return out.copy_(windows(map, rows).mean({3, 5}));
+  const Tensor pooled = at::avg_pool2d(map, {rows, 2});
+  return pooled.strides() == out.strides() ? pooled : out.copy_(pooled);
+}
+
+Tensor backward(const Tensor& grad, c10::SymInt height, c10::SymInt width, std::int64_t rows) {
+  check_arguments({"grad", grad}, rows);
+  Tensor out = empty_map(grad, std::move(height), std::move(width));
+  if (out.is_meta()) return out;
+  out.slice(2, out.size(2) / rows * rows).zero_();
+  out.slice(3, out.size(3) / 2 * 2).zero_();
+  windows(out, rows).copy_(grad.div(2 * rows).unsqueeze(3).unsqueeze(5));
+  return out;
+}
+
+struct PoolLevel : torch::autograd::Function<PoolLevel> {
+  using Settings = std::tuple<c10::SymInt, c10::SymInt, std::int64_t>;
+
+  static Tensor forward(AutogradContext* context, const Tensor& map, std::int64_t rows) {
+    const at::AutoDispatchBelowADInplaceOrView below_autograd;
+    Tensor out = pool_level(map, rows);
+    save_settings(context, Settings{map.sym_size(2), map.sym_size(3), rows});
+    return out;
+  }
+
+  static variable_list backward(AutogradContext* context, const variable_list& grad) {
+    static const auto op = find_operator<decltype(aten::backward)>("percept::_pool_level_backward");
+    const auto [height, width, rows] = saved_settings<Settings>(context);
+    return {op.call(grad[0], height, width, rows), Tensor()};
+  }
+};
+
+Tensor autograd(const Tensor& map, std::int64_t rows) { return PoolLevel::apply(map, rows); }
+
+TORCH_LIBRARY_FRAGMENT(percept, m) {
+  define(m, "_pool_level(Tensor map, int rows) -> Tensor");
+  register_for_devices<forward>(m, "_pool_level");
+  register_autograd<autograd>(m, "_pool_level");
+
+  define(m, "_pool_level_backward(Tensor grad, SymInt height, SymInt width, int rows) -> Tensor");
+  register_for_devices<backward>(m, "_pool_level_backward");
+  register_no_gradient(m, "_pool_level_backward");
+}
+
+}  // namespace
+
+Tensor pool_level(const Tensor& map, std::int64_t rows) {
+  static const auto op = find_operator<decltype(forward)>("percept::_pool_level");
+  return op.call(map, rows);
+}
+
+}  // namespace percept::aten
