@@ -9,8 +9,8 @@ PERCEPT_CUDA ?= AUTO
 CMAKE_OPTIONS ?=
 BENCH ?=
 
-BIN := $(abspath $(VENV))/bin
-export PATH := $(BIN):$(PATH)
+BIN := $(VENV)/bin
+export PATH := $(shell realpath -m '$(BIN)'):$(PATH)
 export PERCEPT_CUDA
 export CMAKE_BUILD_PARALLEL_LEVEL := $(JOBS)
 
@@ -21,7 +21,7 @@ DEFINITIONS = PERCEPT_DEFAULT_ARCH_LIST=native CMAKE_EXPORT_COMPILE_COMMANDS=ON 
 SOURCES = $(shell find aten_ext dispatch kernels_cpu kernels_cuda tests tools \
   -name '*.h' -o -name '*.cpp' -o -name '*.cuh' -o -name '*.cu')
 
-.PHONY: package demo test test-gpu test-programs lint format bench clean
+.PHONY: package demo test test-gpu test-programs lint format peers bench clean
 .NOTPARALLEL:
 
 # Builds the libraries in $(BUILD), and installs the Python package into $(VENV).
@@ -64,7 +64,13 @@ format:
 	@clang-format -i $(SOURCES)
 	$(BIN)/python -m ruff format
 
-bench: package
+# What the benchmark and a few tests compare with. The last compiles for minutes, and may fail.
+peers:
+	@$(REQUIRE) torchvision localcorr setuptools wheel ninja
+	-@TORCH_CUDA_ARCH_LIST="$${TORCH_CUDA_ARCH_LIST:-$$(nvidia-smi -L >/dev/null 2>&1 || echo 9.0)}" \
+	  $(REQUIRE) --no-build-isolation spatial-correlation-sampler
+
+bench: package peers
 	PYTHONPATH=tools $(BIN)/python -m bench --json $(BUILD)/bench.json $(BENCH)
 
 clean:

@@ -1,10 +1,11 @@
 # Puts the shared libraries into the Python package, with what its loader must know beforehand.
 
+string(REGEX REPLACE "[\"\\\n\t]" "" why_no_cuda "${PERCEPT_WHY_NO_CUDA}") # keeps the JSON valid
 file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/build.json @ONLY CONTENT [[
 {
   "version": "@PROJECT_VERSION@",
   "torch": "@PERCEPT_TORCH_VERSION@",
-  "why_no_cuda": "@PERCEPT_WHY_NO_CUDA@"
+  "why_no_cuda": "@why_no_cuda@"
 }
 ]])
 install(FILES ${PROJECT_BINARY_DIR}/build.json DESTINATION torch_percept/lib COMPONENT python)

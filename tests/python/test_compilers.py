@@ -9,6 +9,7 @@ from torch.utils._pytree import tree_map_only
 import torch_percept as tp
 from support import assert_close, needs_torchscript
 from support.cases import TYPICAL, every_operator
+from torch_percept.compat.spatial_correlation_sampler import spatial_correlation_sample
 
 
 class Wrapper(torch.nn.Module):
@@ -91,6 +92,7 @@ class EveryFunction(torch.nn.Module):
             tp.correlation(f1, f2, patch_size=(3, 5), scale=0.5),
             tp.groupwise_cost_volume(f1, f2, 5, groups=2),
             tp.concat_cost_volume(f1, f2, 5),
+            spatial_correlation_sample(f1, f2, patch_size=3),
             tp.FlowPyramid(f1, f2, 2, 1)(position),
             tp.StereoPyramid(f1, f2)(position),
         ]

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from torch import Tensor
 
 from torch_percept._loader import ops
-from torch_percept._scripting import scripts_as_operator
+from torch_percept._scripting import scripts_as
 
 IntOrPair = int | Sequence[int]
 
 
-@scripts_as_operator
+@scripts_as("sample_cost_volume")
 def sample_cost_volume(
     f1: Tensor,
     f2: Tensor,
@@ -38,7 +38,7 @@ def sample_cost_volume(
     return ops.sample_cost_volume(f1, f2, offset, radius, dilation=dilation, mode=mode, scale=scale)
 
 
-@scripts_as_operator
+@scripts_as("correlation")
 def correlation(
     f1: Tensor,
     f2: Tensor,
@@ -69,7 +69,7 @@ def correlation(
     )
 
 
-@scripts_as_operator
+@scripts_as("groupwise_cost_volume")
 def groupwise_cost_volume(left: Tensor, right: Tensor, disparities: int, groups: int = 1) -> Tensor:
     """The mean of left[x] * right[x - d] over each group of consecutive channels; 0 where x < d.
 
@@ -78,7 +78,7 @@ def groupwise_cost_volume(left: Tensor, right: Tensor, disparities: int, groups:
     return ops.groupwise_cost_volume(left, right, disparities, groups)
 
 
-@scripts_as_operator
+@scripts_as("concat_cost_volume")
 def concat_cost_volume(left: Tensor, right: Tensor, disparities: int) -> Tensor:
     """left[x] stacked on right[x - d]; 0 where x < d.
 

@@ -10,6 +10,7 @@ import torch
 import torch_percept
 
 _REBUILD = (
+    "pip install 'scikit-build-core>=1.1' 'cmake>=3.25' ninja && "
     "pip install --no-build-isolation --no-deps --no-cache-dir --force-reinstall "
     "<torch-percept's checkout or git URL>"
 )

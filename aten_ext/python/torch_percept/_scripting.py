@@ -8,11 +8,15 @@ import torch
 Function = TypeVar("Function", bound=Callable[..., object])
 
 
-def scripts_as_operator(function: Function) -> Function:
-    """Makes a scripted call of `function` a call of the operator of the same name.
+def scripts_as(operator: str) -> Callable[[Function], Function]:
+    """Makes a scripted call of the decorated function a call of `percept::<operator>`.
 
     TorchScript cannot compile keyword-only defaults or "an int or a pair", but a schema has both.
     """
-    if hasattr(torch.jit, "script"):
-        torch.jit._builtins._register_builtin(function, f"percept::{function.__name__}")
-    return function
+
+    def register(function: Function) -> Function:
+        if hasattr(torch.jit, "script"):
+            torch.jit._builtins._register_builtin(function, f"percept::{operator}")
+        return function
+
+    return register

@@ -72,6 +72,13 @@ def test_flownet2_counts_the_whole_kernel(device):
     assert_close(flownet2.Correlation(0, 3, 0, 1, 1)(ones, ones), torch.ones(1, 1, 1, 1))
 
 
+def test_flownet2_exports_with_dynamic_sizes():
+    module, sizes = flownet2.Correlation(1, 3, 4, 2, 2), {3: torch.export.Dim("w", min=16, max=512)}
+    first, second = tuple(torch.randn(2, 2, 3, 16, 20)), tuple(torch.randn(2, 2, 3, 16, 27))
+    program = torch.export.export(module, first, dynamic_shapes=(sizes, sizes))
+    assert torch.equal(program.module()(*second), module(*second))
+
+
 def test_flownet2_compiles_for_any_channel_count():
     module = flownet2.Correlation(1, 1, 2, 1, 1)
     compiled = torch.compile(module, fullgraph=True, dynamic=True, backend="aot_eager")

@@ -58,4 +58,4 @@ class Correlation(nn.Module):
                 f"max_displacement, pad_size and kernel_size, got shape {list(input1.shape)}"
             )
         volume = correlation(input1, input2, kernel, patch, 1, 0, 1, step, scale=scale)
-        return volume[..., border:-border:stride, border:-border:stride].flatten(1, 2).contiguous()
+        return volume.flatten(1, 2)[..., border:-border:stride, border:-border:stride].contiguous()

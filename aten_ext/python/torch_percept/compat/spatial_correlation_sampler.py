@@ -4,10 +4,12 @@ from torch import Tensor, nn
 
 from torch_percept import correlation
 from torch_percept._cost_volume import IntOrPair
+from torch_percept._scripting import scripts_as
 
 __all__ = ["SpatialCorrelationSampler", "spatial_correlation_sample"]
 
 
+@scripts_as("correlation")
 def spatial_correlation_sample(
     input1: Tensor,
     input2: Tensor,
