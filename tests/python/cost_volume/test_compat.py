@@ -73,7 +73,7 @@ def test_flownet2_counts_the_whole_kernel(device):
 
 
 def test_flownet2_exports_with_dynamic_sizes():
-    module, sizes = flownet2.Correlation(1, 3, 4, 2, 2), {3: torch.export.Dim("w", min=16, max=512)}
+    module, sizes = flownet2.Correlation(1, 3, 4, 2, 2), {3: torch.export.Dim.DYNAMIC}
     first, second = tuple(torch.randn(2, 2, 3, 16, 20)), tuple(torch.randn(2, 2, 3, 16, 27))
     program = torch.export.export(module, first, dynamic_shapes=(sizes, sizes))
     assert torch.equal(program.module()(*second), module(*second))

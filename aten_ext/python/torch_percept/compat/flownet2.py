@@ -50,12 +50,13 @@ class Correlation(nn.Module):
             volume = correlation(
                 input1, input2, kernel, patch, stride, -border, 1, step, scale=scale
             )
-            return volume.flatten(1, 2)
-        # The border has no output, but input2 is read there, so it is the result that is cropped.
-        if min(input1.size(-2), input1.size(-1)) < 2 * border + kernel:
+        elif min(input1.size(-2), input1.size(-1)) >= 2 * border + kernel:
+            # The border has no output, but input2 is read there, so the result is cropped.
+            volume = correlation(input1, input2, kernel, patch, 1, 0, 1, step, scale=scale)
+            volume = volume[..., border:-border:stride, border:-border:stride].contiguous()
+        else:
             raise ValueError(
                 f"input1 must be at least {2 * border + kernel} pixels high and wide for this "
                 f"max_displacement, pad_size and kernel_size, got shape {list(input1.shape)}"
             )
-        volume = correlation(input1, input2, kernel, patch, 1, 0, 1, step, scale=scale)
-        return volume.flatten(1, 2)[..., border:-border:stride, border:-border:stride].contiguous()
+        return volume.flatten(1, 2)
