@@ -53,14 +53,18 @@ class PairGather {
   void run(const Real* const* rows, std::int64_t channel_pitch, Real scale) const {
     const std::int64_t channels = gather_.source.size[1];
     std::int64_t c = 0;
-    const auto blocks_of = [&]<int Channels>(std::integral_constant<int, Channels>) {
-      for (; c + Channels <= channels; c += Channels) {
+    // Eight sums hide the latency of a multiply-add; larger blocks need fewer loads for each.
+    constexpr int kLarge = kRegisters * 3 / 4 / Rows, kSmall = 8 / Rows;
+    const auto blocks_of = [&]<int Channels>(std::integral_constant<int, Channels>,
+                                             std::int64_t end) {
+      for (; c + Channels <= end; c += Channels) {
         for (int x = 0; x < width_; x += kWidth) block<Channels>(rows, channel_pitch, scale, c, x);
       }
     };
-    blocks_of(std::integral_constant<int, kRegisters * 3 / 4 / Rows>{});
-    blocks_of(std::integral_constant<int, 8 / Rows>{});
-    blocks_of(std::integral_constant<int, 1>{});
+    // Whole pairs of large blocks leave a remainder that the small one divides, if it divides all.
+    blocks_of(std::integral_constant<int, kLarge>{}, channels - channels % (2 * kLarge));
+    blocks_of(std::integral_constant<int, kSmall>{}, channels);
+    blocks_of(std::integral_constant<int, 1>{}, channels);
   }
 
  private:
@@ -76,9 +80,10 @@ class PairGather {
     const int begin = std::max(0, -shift);
     const int end = weights != nullptr ? std::min(width_, width_ - shift) : 0;
     const int from = gather_.weights_at_source ? shift : 0;
-    const std::int64_t pitch = vector_pitch();
+    const std::int64_t pitch = vector_pitch(), next_plane = 2 * gather_.weights.stride[2];
     for (int x = 0; x < width_; x += kWidth, target += pitch) {
       if (begin <= x && x + kWidth <= end) [[likely]] {
+        __builtin_prefetch(weights + (x + from) + next_plane);  // each row starts cold
         store(target, load(weights + (x + from)));
         continue;
       }
