@@ -34,6 +34,10 @@ function(percept_add_cpu_kernels name)
     set(flags_all -fno-gnu-unique)
   endif()
 
+  # With Clang, CMAKE_LINKER may be an lld that cannot dissolve section groups.
+  execute_process(COMMAND ${CMAKE_CXX_COMPILER} -print-prog-name=ld.bfd
+    OUTPUT_VARIABLE gnu_ld OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+
   set(all_sealed "")
   percept_cpu_tiers(tiers)
   foreach(tier IN LISTS tiers)
@@ -50,7 +54,7 @@ function(percept_add_cpu_kernels name)
 
     set(sealed ${CMAKE_CURRENT_BINARY_DIR}/${objects}.o)
     add_custom_command(OUTPUT ${sealed}
-      COMMAND ${CMAKE_LINKER} -r --force-group-allocation -o ${sealed} $<TARGET_OBJECTS:${objects}>
+      COMMAND ${gnu_ld} -r --force-group-allocation -o ${sealed} $<TARGET_OBJECTS:${objects}>
       COMMAND ${CMAKE_OBJCOPY} --wildcard --keep-global-symbol=percept_entry_* ${sealed}
       DEPENDS ${objects} $<TARGET_OBJECTS:${objects}>
       COMMENT "Sealing the ${tier} kernels of ${name}"
