@@ -1,0 +1,105 @@
+// batch_norm_act into the caller's tensor. torch.compile cannot trace a custom operator that
+// returns an argument, so the work is done by one that returns nothing.
+#include <ATen/MemoryOverlap.h>
+#include <ATen/core/LegacyTypeDispatch.h>
+#include <ATen/core/grad_mode.h>
+#include <percept/norm.h>
+
+#include "aten_ext/bridge.h"
+#include "aten_ext/norm/inputs.h"
+#include "aten_ext/norm/overlap.h"
+#include "aten_ext/registration.h"
+
+namespace percept {
+namespace aten {
+namespace {
+
+using at::Tensor;
+using std::string_view;
+
+void into(const Tensor& x, const Tensor& mean, const Tensor& variance, MaybeTensor weight,
+          MaybeTensor bias, double eps, MaybeTensor residual, string_view activation, double slope,
+          Tensor& out) {
+  NormInputs in(x, mean, variance, weight, bias, eps, residual, activation, slope);
+  in.check.alike({"out", out}, {"x", x});
+  if (out.is_meta() || out.numel() == 0) return;
+  in.check.that(at::has_internal_overlap(out) != at::MemOverlap::Yes,
+                "out must not repeat an element, got strides ", out.strides());
+  out.mutable_data_ptr();  // ends a copy-on-write
+  for (const Named input : in.tensors()) {
+    if (!input.tensor.defined()) continue;
+    const Overlap overlap = overlap_of(out, input.tensor);
+    in.check.that(input.tensor.dim() > 1 ? overlap != Overlap::kPartial : overlap == Overlap::kNone,
+                  "out partly overlaps ", input.name,
+                  "; it must be x, the residual, or apart from every input");
+  }
+  // An input that might overlap `out` has gaps, or `out` has. Either way a copy comes between them.
+  const Tensor dense = out.is_non_overlapping_and_dense() ? out : empty_result_like(x);
+  run(dispatch::batch_norm_stub, x, {in.arrange_like(dense), channel_view(dense)});
+  if (!dense.is_same(out)) out.copy_(dense);
+}
+
+const auto& into_operator() {
+  static const auto op = find_operator<decltype(into)>("percept::_batch_norm_act_into");
+  return op;
+}
+
+void refuse_gradients(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
+  for (const c10::IValue& argument : torch::jit::last(*stack, op.schema().arguments().size())) {
+    if (!argument.isTensor() || !argument.toTensor().defined()) continue;
+    const Tensor& tensor = argument.toTensor();
+    TORCH_CHECK(
+        !(at::GradMode::is_enabled() && tensor.requires_grad()) && !tensor._fw_grad(0).defined(),
+        "batch_norm_act: out= has no gradient, but an argument requires one. Leave it out, "
+        "or use torch.no_grad()");
+  }
+  const at::AutoDispatchBelowAutograd below_autograd;
+  op.callBoxed(stack);
+}
+
+// So that autograd notices if `out` was saved for a backward pass.
+void count_version(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
+  stack->back().toTensor().unsafeGetTensorImpl()->bump_version();
+  const at::AutoDispatchBelowADInplaceOrView below;
+  op.callBoxed(stack);
+}
+
+Tensor& with_out(const Tensor& x, const Tensor& mean, const Tensor& variance, MaybeTensor weight,
+                 MaybeTensor bias, double eps, MaybeTensor residual, string_view activation,
+                 double slope, Tensor& out) {
+  TORCH_CHECK(out.defined(), "batch_norm_act: out must be like x, got an undefined tensor");
+  into_operator().call(x, mean, variance, weight, bias, eps, residual, activation, slope, out);
+  return out;
+}
+
+TORCH_LIBRARY_FRAGMENT(percept, m) {
+  using torch::CppFunction;
+  define(m,
+         "batch_norm_act.out(Tensor x, Tensor running_mean, Tensor running_var, "
+         "Tensor? weight=None, Tensor? bias=None, float eps=1e-05, *, Tensor? residual=None, "
+         "str activation='none', float negative_slope=0.01, Tensor(a!) out) -> Tensor(a!)");
+  register_composite<with_out>(m, "batch_norm_act.out");
+
+  const char* name = "_batch_norm_act_into";
+  define(m,
+         "_batch_norm_act_into(Tensor x, Tensor running_mean, Tensor running_var, Tensor? weight, "
+         "Tensor? bias, float eps, Tensor? residual, str activation, float negative_slope, "
+         "Tensor(a!) target) -> ()");
+  register_for_devices<into>(m, name);
+  m.impl(name, c10::DispatchKey::Autograd, CppFunction::makeFromBoxedFunction<refuse_gradients>());
+  m.impl(name, c10::DispatchKey::ADInplaceOrView,
+         CppFunction::makeFromBoxedFunction<count_version>());
+}
+
+}  // namespace
+}  // namespace aten
+
+at::Tensor& batch_norm_act_out(at::Tensor& out, const at::Tensor& x, const at::Tensor& running_mean,
+                               const at::Tensor& running_var, aten::MaybeTensor weight,
+                               aten::MaybeTensor bias, double eps, aten::MaybeTensor residual,
+                               std::string_view activation, double negative_slope) {
+  return aten::with_out(x, running_mean, running_var, weight, bias, eps, residual, activation,
+                        negative_slope, out);
+}
+
+}  // namespace percept

@@ -1,0 +1,93 @@
+// What the two passes of the CPU batch norm share: the channels' coefficients, and the activations.
+#pragma once
+
+#include <cstdint>
+
+#include "dispatch/stubs/norm/batch_norm.h"
+#include "kernels_cpu/storage.h"
+
+namespace percept::cpu {
+
+template <class Real>
+struct Coefficients {
+  Vec<Real> mean, scale, bias;
+
+  PERCEPT_INLINE Vec<Real> apply(Vec<Real> x) const { return mul_add(x - mean, scale, bias); }
+};
+
+template <class Real>
+dispatch::Affine<Real> affine_of(const dispatch::BatchNormInputs& in, std::int64_t channel) {
+  return dispatch::Affine<Real>::of(in, channel, read_element<Real>);
+}
+
+// Each channel's coefficients `repeats` times in a row, and the channels in turn until there are
+// `length` of them. A vector can be loaded from any of those.
+template <class Real>
+class CoefficientTable {
+ public:
+  CoefficientTable(const dispatch::BatchNormInputs& in, std::int64_t repeats, std::int64_t length,
+                   dispatch::Context& context)
+      : pitch_(length + kLanes<Real>), values_(context.scratch<Real>(3 * pitch_)) {
+    const std::int64_t period = in.channels() * repeats;
+    for (std::int64_t channel = 0; channel < in.channels(); ++channel) {
+      const auto affine = affine_of<Real>(in, channel);
+      for (std::int64_t i = channel * repeats; i < (channel + 1) * repeats; ++i) {
+        values_[i] = affine.mean, values_[pitch_ + i] = affine.scale;
+        values_[2 * pitch_ + i] = affine.bias;
+      }
+    }
+    for (Real* row = values_; row < values_ + 3 * pitch_; row += pitch_) {
+      for (std::int64_t i = period; i < pitch_; ++i) row[i] = row[i - period];
+    }
+  }
+
+  PERCEPT_INLINE Coefficients<Real> from(std::int64_t i) const {
+    return {load(values_ + i), load(values_ + pitch_ + i), load(values_ + 2 * pitch_ + i)};
+  }
+  PERCEPT_INLINE Coefficients<Real> broadcast(std::int64_t i) const {
+    return {values_[i], values_[pitch_ + i], values_[2 * pitch_ + i]};
+  }
+
+ private:
+  std::int64_t pitch_;
+  Real* values_;
+};
+
+template <class Real>
+PERCEPT_INLINE Vec<Real> relu(Vec<Real> z) {
+  return select(z < Vec<Real>(0), Vec<Real>(0), z);
+}
+
+template <class Real>
+class Activator {
+  using V = Vec<Real>;
+  using enum dispatch::Activation;
+
+ public:
+  explicit Activator(const dispatch::BatchNormInputs& in)
+      : kind_(in.activation), slope_(static_cast<Real>(in.negative_slope)) {}
+
+  bool is(dispatch::Activation kind) const { return kind_ == kind; }
+
+  // NaN stays NaN.
+  PERCEPT_INLINE V operator()(V z) const {
+    if (kind_ == kNone) return z;
+    if (kind_ == kRelu) return relu(z);
+    return kind_ == kLeakyRelu ? select(z < V(0), z * slope_, z) : z / (V(1) + exp(-z));
+  }
+
+  // The gradient before the activation.
+  PERCEPT_INLINE V backward(V z, V grad) const {
+    if (kind_ == kNone) return grad;
+    if (kind_ == kRelu) return select(z <= V(0), V(0), grad);
+    if (kind_ == kLeakyRelu) return select(z > V(0), grad, grad * slope_);
+    const V sigmoid = V(1) / (V(1) + exp(-z));
+    return grad * sigmoid * mul_add(z, V(1) - sigmoid, V(1));
+  }
+
+ private:
+  dispatch::Activation kind_;
+  Real slope_;
+};
+
+}  // namespace percept::cpu

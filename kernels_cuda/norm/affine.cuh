@@ -1,0 +1,46 @@
+// What the two passes of the CUDA batch norm share: the channels' coefficients, and the
+// activations.
+#pragma once
+
+#include "dispatch/stubs/norm/batch_norm.h"
+#include "kernels_cuda/storage.cuh"
+
+namespace percept::cuda {
+
+using dispatch::Activation;
+using dispatch::Affine;
+
+template <class Real>
+__device__ __forceinline__ Affine<Real> affine_of(const dispatch::BatchNormInputs& in,
+                                                  std::int64_t channel) {
+  return Affine<Real>::of(in, channel, ReadElement<Real>{});
+}
+
+// The fast forms are good to a few units in the last place wherever the result is not tiny.
+__device__ __forceinline__ float sigmoid(float z) { return __fdividef(1, 1 + __expf(-z)); }
+__device__ __forceinline__ double sigmoid(double z) { return 1 / (1 + exp(-z)); }
+
+// NaN stays NaN.
+template <class Real, int Count>
+__device__ __forceinline__ void activate(Activation kind, Real slope, Real (&values)[Count]) {
+  if (kind == Activation::kRelu) {
+    for (Real& z : values) z = z < 0 ? 0 : z;
+  } else if (kind == Activation::kLeakyRelu) {
+    for (Real& z : values) z = z < 0 ? z * slope : z;
+  } else if (kind == Activation::kSilu) {
+    for (Real& z : values) z *= sigmoid(z);
+  }
+}
+
+// The gradient before the activation.
+template <class Real>
+__device__ __forceinline__ Real activation_backward(Activation kind, Real slope, Real z,
+                                                    Real grad) {
+  if (kind == Activation::kNone) return grad;
+  if (kind == Activation::kRelu) return z <= 0 ? 0 : grad;
+  if (kind == Activation::kLeakyRelu) return z > 0 ? grad : grad * slope;
+  const Real s = sigmoid(z);
+  return grad * s * (1 + z * (1 - s));
+}
+
+}  // namespace percept::cuda
