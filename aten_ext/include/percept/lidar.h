@@ -1,0 +1,47 @@
+// The stages around a CenterPoint network. docs/lidar.md defines them.
+#pragma once
+
+#include <ATen/core/Tensor.h>
+#include <percept/export.h>
+
+#include <cstdint>
+#include <optional>
+#include <tuple>
+
+namespace percept {
+
+// points [N, F] -> voxels [V, max_points, F], coords [V, 3] as (z, y, x), and counts [V].
+// `voxel_size` is (x, y, z), and `point_range` the low corner and then the high one.
+PERCEPT_API std::tuple<at::Tensor, at::Tensor, at::Tensor> voxelize(
+    const at::Tensor& points, at::ArrayRef<double> voxel_size, at::ArrayRef<double> point_range,
+    std::int64_t max_points, std::int64_t max_voxels, bool padded = false);
+
+// -> [V, max_points, F + 6].
+PERCEPT_API at::Tensor pillar_features(const at::Tensor& voxels, const at::Tensor& coords,
+                                       const at::Tensor& counts, at::ArrayRef<double> voxel_size,
+                                       at::ArrayRef<double> point_range);
+
+// features [V, C] and coords [V, 4] as (b, z, y, x) -> [B, C, ny, nx]. `grid_size` is (ny, nx).
+PERCEPT_API at::Tensor scatter_pillars(const at::Tensor& features, const at::Tensor& coords,
+                                       std::int64_t batch_size, at::IntArrayRef grid_size);
+
+// Head outputs [B, ., H, W] -> boxes [B, top_k, 7 or 9], scores and labels [B, top_k].
+// `cell_size` and `origin` are (x, y).
+PERCEPT_API std::tuple<at::Tensor, at::Tensor, at::Tensor> decode_centers(
+    const at::Tensor& heatmap, const at::Tensor& offset, const at::Tensor& height,
+    const at::Tensor& dims, const at::Tensor& rotation, at::ArrayRef<double> cell_size,
+    at::ArrayRef<double> origin, std::int64_t top_k = 500,
+    const std::optional<at::Tensor>& velocity = {});
+
+// [N, 5] and [M, 5] -> [N, M]. A box is (x, y, length, width, yaw).
+PERCEPT_API at::Tensor box_iou_bev(const at::Tensor& a, const at::Tensor& b);
+
+// The indices that are kept, best first. With `padded`, -1 fills them up to N.
+PERCEPT_API at::Tensor nms_bev(const at::Tensor& boxes, const at::Tensor& scores,
+                               double iou_threshold, const std::optional<at::Tensor>& labels = {},
+                               bool padded = false);
+PERCEPT_API at::Tensor nms_circle(const at::Tensor& centers, const at::Tensor& scores,
+                                  double radius, const std::optional<at::Tensor>& labels = {},
+                                  bool padded = false);
+
+}  // namespace percept

@@ -1,0 +1,61 @@
+// The best cells of CenterPoint's heat maps, as boxes.
+#pragma once
+
+#include <cmath>
+#include <cstdint>
+#include <cstring>
+
+#include "dispatch/stub.h"
+#include "dispatch/view.h"
+
+namespace percept::dispatch {
+
+inline constexpr int kMaxTopK = 1 << 16;
+
+struct DecodeArgs {
+  const float* heatmap;  // [batch, candidates], each a class and a cell
+  std::int64_t batch;
+  int candidates, top_k;
+  View<4> logits;                                    // the heat map as it was given
+  View<4> offset, height, dims, rotation, velocity;  // each of any type; the last may be absent
+  double cell_size[2], origin[2];                    // (x, y)
+  View<1> boxes, scores;                             // contiguous and flattened
+  std::int64_t* labels;
+
+  // Larger for a better candidate, and never the same for two. NaN is worst.
+  PERCEPT_HOST_DEVICE static std::uint64_t rank_of(float logit, int index) {
+    std::uint32_t bits = 0;
+    std::memcpy(&bits, &logit, sizeof bits);
+    const std::uint32_t ordered = logit != logit ? 0 : logit < 0 ? ~bits : bits | 1U << 31;
+    return std::uint64_t{ordered} << 32 | ~static_cast<std::uint32_t>(index);
+  }
+
+  // read(view, index) and write(view, index, value) convert from and to double.
+  template <class Read, class Write>
+  PERCEPT_HOST_DEVICE void decode(std::int64_t item, int place, std::uint64_t rank,
+                                  const Read& read, const Write& write) const {
+    const auto index = ~static_cast<std::uint32_t>(rank);
+    const auto rows = static_cast<std::uint32_t>(logits.size[2]),
+               columns = static_cast<std::uint32_t>(logits.size[3]);
+    const std::int64_t label = index / columns / rows, y = index / columns % rows,
+                       x = index % columns;
+    const auto at = [&](const View<4>& head, std::int64_t channel) -> double {
+      return read(View<1>{head.data, head.dtype, {0}, {1}},
+                  item * head.stride[0] + channel * head.stride[1] + y * head.stride[2] +
+                      x * head.stride[3]);
+    };
+    const std::int64_t row = item * top_k + place, box = row * (velocity ? 9 : 7);
+    write(boxes, box, (static_cast<double>(x) + at(offset, 0)) * cell_size[0] + origin[0]);
+    write(boxes, box + 1, (static_cast<double>(y) + at(offset, 1)) * cell_size[1] + origin[1]);
+    write(boxes, box + 2, at(height, 0));
+    for (int i = 0; i < 3; ++i) write(boxes, box + 3 + i, std::exp(at(dims, i)));
+    write(boxes, box + 6, std::atan2(at(rotation, 0), at(rotation, 1)));
+    for (int i = 0; velocity && i < 2; ++i) write(boxes, box + 7 + i, at(velocity, i));
+    write(scores, row, 1 / (1 + std::exp(-at(logits, label))));
+    labels[row] = label;
+  }
+};
+
+PERCEPT_DECLARE_STUB(decode_stub, DecodeArgs);
+
+}  // namespace percept::dispatch
