@@ -6,7 +6,15 @@
 #include <cstdint>
 #include <type_traits>
 #include <utility>
+
+// GCC 12 takes the undefined operand of its own AVX-512 intrinsics for a fault.
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wuninitialized"
+#ifndef __clang__
+#pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
+#endif
 #include <xsimd/xsimd.hpp>
+#pragma GCC diagnostic pop
 
 #define PERCEPT_INLINE inline __attribute__((always_inline))
 
@@ -25,10 +33,20 @@ inline constexpr int kRegisters = 32;
 inline constexpr int kRegisters = 16;
 #endif
 
-// a * b + c, fused where the tier can.
+// a * b + c, fused where the tier can. select(), exp() and the like are xsimd's own.
 template <class Real>
 PERCEPT_INLINE Vec<Real> mul_add(Vec<Real> a, Vec<Real> b, Vec<Real> c) {
   return xsimd::fma(a, b, c);
+}
+
+template <class Real>
+PERCEPT_INLINE Real sum_lanes(Vec<Real> v) {
+  Real lanes[kLanes<Real>];
+  v.store_unaligned(lanes);
+  for (int half = kLanes<Real> / 2; half > 0; half /= 2) {
+    for (int i = 0; i < half; ++i) lanes[i] += lanes[i + half];
+  }
+  return lanes[0];
 }
 
 // For a loaded vector that is used several times. x86 compilers would load it again for each use.
@@ -48,6 +66,23 @@ PERCEPT_INLINE Vec<Real> keep_lanes(Vec<Real> v, int begin, int end) {
   const auto lane = Vec<Real>::load_unaligned(kIndices);
   const auto kept = (lane >= Vec<Real>(Real(begin))) & (lane < Vec<Real>(Real(end)));
   return xsimd::select(kept, v, Vec<Real>(0));
+}
+
+// Bit i is lane i of a comparison of doubles.
+PERCEPT_INLINE unsigned lane_bits(Vec<double>::batch_bool_type mask) {
+#if defined(__AVX512F__)
+  return mask.data;
+#elif defined(__AVX__)
+  return _mm256_movemask_pd(mask);
+#elif defined(__SSE2__)
+  return _mm_movemask_pd(mask);
+#else
+  double lanes[kLanes<double>];
+  xsimd::select(mask, Vec<double>(1), Vec<double>(0)).store_unaligned(lanes);
+  unsigned bits = 0;
+  for (int i = 0; i < kLanes<double>; ++i) bits |= unsigned{lanes[i] != 0} << i;
+  return bits;
+#endif
 }
 
 // Calls body(i) for each compile-time i below Count, so that arrays of vectors stay in registers.

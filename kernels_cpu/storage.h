@@ -75,4 +75,26 @@ PERCEPT_INLINE void store(Stored* target, Vec<RealOf<Stored>> v, std::int64_t co
   for (std::int64_t i = 0; i < count; ++i) target[i] = lanes[i];
 }
 
+// For the few values that are not worth a vector loop, and may be of any type.
+template <class Real>
+Real read_element(const dispatch::View<1>& view, std::int64_t index) {
+  Real value = 0;
+  with_stored(view.dtype, [&]<class Stored>(Stored) {
+    if constexpr (std::floating_point<Stored>) {
+      value = static_cast<Real>(*view.at<Stored>(index));
+    } else {
+      float lanes[kLanes<float>];
+      store(lanes, load(view.at<Stored>(index), 1));
+      value = lanes[0];
+    }
+  });
+  return value;
+}
+
+inline void write_element(const dispatch::View<1>& view, std::int64_t index, double value) {
+  with_stored(view.dtype, [&]<class Stored>(Stored) {
+    store(view.at<Stored>(index), Vec<RealOf<Stored>>(static_cast<RealOf<Stored>>(value)), 1);
+  });
+}
+
 }  // namespace percept::cpu

@@ -1,5 +1,15 @@
 add_library(percept_cuda_kernels OBJECT
   runtime.cu
+  contour/affinity.cu
+  contour/block_products.cu
+  contour/cells.cu
+  contour/filter_bank.cu
+  contour/half_disc.cu
+  contour/kmeans.cu
+  contour/parabola.cu
+  contour/skeleton.cu
+  contour/stencil_product.cu
+  contour/suppression.cu
   cost_volume/accumulator.cu
   cost_volume/band_gather.cu
   cost_volume/band_products.cu
@@ -10,7 +20,15 @@ add_library(percept_cuda_kernels OBJECT
   cost_volume/pixels.cu
   cost_volume/shifted_products.cu
   cost_volume/shifted_products_backward.cu
-  cost_volume/tile.cu)
+  cost_volume/small_products.cu
+  cost_volume/tile.cu
+  lidar/box_iou.cu
+  lidar/decode.cu
+  lidar/nms.cu
+  lidar/pillars.cu
+  lidar/voxelize.cu
+  norm/batch_norm.cu
+  norm/batch_norm_backward.cu)
 target_link_libraries(percept_cuda_kernels PRIVATE percept_headers)
 target_compile_options(percept_cuda_kernels PRIVATE
   $<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr --threads=0>)

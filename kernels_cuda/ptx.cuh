@@ -24,6 +24,20 @@ __device__ __forceinline__ void add_pair(float* pair, float first, float second)
 #endif
 }
 
+// Makes the compiler keep a value. It would otherwise compute it afresh under each condition that
+// uses it, which for a strided address is a dozen instructions.
+template <class T>
+__device__ __forceinline__ T* pinned(T* global) {
+  asm volatile("" : "+l"(global));
+  __builtin_assume(__isGlobal(global));
+  return global;
+}
+__device__ __forceinline__ float pinned(float value) {
+  asm volatile("" : "+f"(value));
+  return value;
+}
+__device__ __forceinline__ double pinned(double value) { return value; }
+
 // The block's dynamic shared memory. Kernels declare no other.
 __device__ __forceinline__ char* shared_memory() {
   extern __shared__ __align__(128) char memory[];

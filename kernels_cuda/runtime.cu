@@ -64,7 +64,8 @@ constexpr dispatch::CudaBackend kBackend{PERCEPT_CUDA_TOOLKIT, PERCEPT_CUDA_ARCH
 
 void check(cudaError_t status, const dispatch::Context& context) {
   if (status == cudaSuccess) return;
-  if (status == cudaErrorNoKernelImageForDevice || status == cudaErrorInvalidDeviceFunction) {
+  if (status == cudaErrorNoKernelImageForDevice || status == cudaErrorInvalidDeviceFunction ||
+      status == cudaErrorJitCompilationDisabled) {
     throw std::runtime_error(describe_missing_code(context.device_index));
   }
   throw std::runtime_error("CUDA error on device " + std::to_string(context.device_index) + ": " +
@@ -89,6 +90,18 @@ const DeviceTraits& device_traits(const dispatch::Context& context) {
           context);
   });
   return all[device];
+}
+
+void fill_bytes(const dispatch::Context& context, void* target, int value, std::size_t bytes) {
+  device_traits(context);
+  check(cudaMemsetAsync(target, value, bytes, static_cast<cudaStream_t>(context.stream)), context);
+}
+
+void copy_to_host(const dispatch::Context& context, void* target, const void* source,
+                  std::size_t bytes) {
+  const auto stream = static_cast<cudaStream_t>(context.stream);
+  check(cudaMemcpyAsync(target, source, bytes, cudaMemcpyDeviceToHost, stream), context);
+  check(cudaStreamSynchronize(stream), context);
 }
 
 void launch_untyped(const dispatch::Context& context, const void* kernel, Grid grid, void* params) {

@@ -40,6 +40,19 @@ void launch(const dispatch::Context& context, void (*kernel)(Params), Grid grid,
   launch_untyped(context, reinterpret_cast<const void*>(kernel), grid, &params);
 }
 
+void fill_bytes(const dispatch::Context& context, void* target, int value, std::size_t bytes);
+
+void copy_to_host(const dispatch::Context& context, void* target, const void* source,
+                  std::size_t bytes);
+
+// Waits for the stream.
+template <class T>
+T read_back(const dispatch::Context& context, const T* source) {
+  T value{};
+  copy_to_host(context, &value, source, sizeof value);
+  return value;
+}
+
 __device__ __forceinline__ std::int64_t global_thread() {
   return std::int64_t{blockIdx.x} * blockDim.x + threadIdx.x;
 }
@@ -60,6 +73,12 @@ __device__ __forceinline__ Real sum_lanes(Real value) {
 
 __device__ __forceinline__ bool is_within(int index, int size) {
   return static_cast<unsigned>(index) < static_cast<unsigned>(size);
+}
+
+// For values that are not negative. Dividing 64 bits takes several times as long as dividing 32.
+__device__ __forceinline__ std::int64_t quotient(std::int64_t value, std::int64_t divisor) {
+  if ((value | divisor) >> 32 != 0) return value / divisor;
+  return static_cast<unsigned>(value) / static_cast<unsigned>(divisor);
 }
 
 // One dimension of a flat index below 2^31. Division becomes a multiplication and a shift.

@@ -29,6 +29,33 @@ void with_stored(dispatch::DType dtype, const Body& body) {
   }
 }
 
+// For the few values that may be of any type.
+template <class Real>
+__device__ __forceinline__ Real read_element(const dispatch::View<1>& view, std::int64_t index) {
+  using dispatch::DType;
+  if (view.dtype == DType::kFloat32) return *view.at<float>(index);
+  if (view.dtype == DType::kFloat64) return static_cast<Real>(*view.at<double>(index));
+  if (view.dtype == DType::kFloat16) return static_cast<float>(*view.at<__half>(index));
+  return static_cast<float>(*view.at<__nv_bfloat16>(index));
+}
+
+template <class Real>
+struct ReadElement {
+  __device__ __forceinline__ Real operator()(const dispatch::View<1>& view,
+                                             std::int64_t index) const {
+    return read_element<Real>(view, index);
+  }
+};
+
+__device__ __forceinline__ void write_element(const dispatch::View<1>& view, std::int64_t index,
+                                              double value) {
+  using dispatch::DType;
+  if (view.dtype == DType::kFloat32) *view.at<float>(index) = static_cast<float>(value);
+  if (view.dtype == DType::kFloat64) *view.at<double>(index) = value;
+  if (view.dtype == DType::kFloat16) *view.at<__half>(index) = __half(value);
+  if (view.dtype == DType::kBFloat16) *view.at<__nv_bfloat16>(index) = __nv_bfloat16(value);
+}
+
 // The widest access that a thread can make.
 inline constexpr int kVectorBytes = 16;
 
@@ -42,7 +69,7 @@ struct alignas(sizeof(T) * Count < kVectorBytes ? sizeof(T) * Count : kVectorByt
   __device__ const T& operator[](int i) const { return lanes[i]; }
 };
 
-// Accesses go through a built-in type, which the compiler never splits into narrower ones.
+// Accesses go through a built-in type, so that they are as wide as it is.
 template <class V>
 using BitsOf = std::conditional_t<
     sizeof(V) == 4, unsigned,
@@ -63,6 +90,23 @@ __device__ __forceinline__ void store_vector(void* target, const Vector<T, Count
   BitsOf<Vector<T, Count>> bits;
   memcpy(static_cast<void*>(&bits), &vector, sizeof bits);
   *static_cast<decltype(bits)*>(target) = bits;
+}
+
+// For a result that the kernel does not read back. nvcc splits a plain store where a scalar path
+// writes through the same pointer.
+template <class T, int Count>
+__device__ __forceinline__ void store_global(void* target, const Vector<T, Count>& vector) {
+  static_assert(sizeof vector == 4 || sizeof vector == 8 || sizeof vector == 16);
+  unsigned w[sizeof vector / 4];
+  memcpy(w, &vector, sizeof vector);
+  if constexpr (sizeof vector == 4) {
+    asm volatile("st.global.b32 [%0], %1;" ::"l"(target), "r"(w[0]));
+  } else if constexpr (sizeof vector == 8) {
+    asm volatile("st.global.v2.b32 [%0], {%1, %2};" ::"l"(target), "r"(w[0]), "r"(w[1]));
+  } else {
+    asm volatile("st.global.v4.b32 [%0], {%1, %2, %3, %4};" ::"l"(target), "r"(w[0]), "r"(w[1]),
+                 "r"(w[2]), "r"(w[3]));
+  }
 }
 
 // Whether each run of elements along `dim` is whole, aligned vectors of `count` elements.

@@ -72,26 +72,20 @@ void add_slopes(const dispatch::View<6>& grad, Real scale, const Strip<Real>& st
 // use(level, patch, dots) with the strip placed in that level.
 template <class Real, class Work>
 void for_each_strip(const dispatch::LookupInputs& in, Context& context, const Work& work) {
-  const LevelMaps<Real> maps(in, context);
-  const StripGrid grid(in.f1);
   const std::int64_t channels = padded_channels<Real>(in.f1);
-  Tasks tasks(context, grid.count(), StripGrid::cost(in));
-  const auto scratch = tasks.scratch<Real>(kLatticeValues + kSlots * channels);
-  tasks.run([&](std::int64_t index, int worker) {
-    Real* dots = scratch[worker];
-    Real* packed = dots + kLatticeValues;
-    Strip<Real> strip = grid.strip<Real>(index);
-    strip.pack(in.f1, packed);
-    work(strip, [&](const auto& use) {
-      for (int level = 0; level < in.level_count; ++level) {
-        strip.place(in, level);
-        for_each_patch(in.window, [&](const Patch& patch) {
-          lattice_dots(strip, patch, packed, channels, maps[level], dots);
-          use(level, patch, dots);
-        });
-      }
-    });
-  });
+  run_strips<Real>(in, context,
+                   [&](Strip<Real>& strip, const auto& maps, Real* dots, Real* packed) {
+                     strip.pack(in.f1, packed);
+                     work(strip, [&](const auto& use) {
+                       for (int level = 0; level < in.level_count; ++level) {
+                         strip.place(in, level);
+                         for_each_patch(in.window, [&](const Patch& patch) {
+                           lattice_dots(strip, patch, packed, channels, maps[level], dots);
+                           use(level, patch, dots);
+                         });
+                       }
+                     });
+                   });
 }
 
 void lookup(const dispatch::LookupArgs& args, Context& context) {

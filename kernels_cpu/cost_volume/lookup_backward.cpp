@@ -120,31 +120,25 @@ void gather_pixels(const Bundle<Pixels>& bundle, const Real* weights, const Real
 
 template <class Real>
 void first_map_grad(const LookupBackwardArgs& args, Context& context) {
-  const LevelMaps<Real> maps(args, context);
-  const StripGrid grid(args.f1);
   const std::int64_t channels = padded_channels<Real>(args.f1);
-  Tasks tasks(context, grid.count(), StripGrid::cost(args));
-  const auto scratch = tasks.scratch<Real>(kLatticeValues + kSlots * channels);
-  tasks.run([&](std::int64_t index, int worker) {
-    Real* weights = scratch[worker];
-    Real* sums = weights + kLatticeValues;
-    std::fill_n(sums, kSlots * channels, Real(0));
-    Strip<Real> strip = grid.strip<Real>(index);
-    for (int level = 0; level < args.level_count; ++level) {
-      const PixelMap<Real>& map = maps[level];
-      strip.place(args, level);
-      for_each_patch(args.window, [&](const Patch& patch) {
-        spread(args.grad, strip, level, patch, weights);
-        strip.for_each_bundle(patch, map, {0, map.height}, [&](const auto& bundle) {
-          gather_points(bundle, weights, map.row(strip.batch, 0), channels, sums);
-        });
+  run_strips<Real>(
+      args, context, [&](Strip<Real>& strip, const auto& maps, Real* weights, Real* sums) {
+        std::fill_n(sums, kSlots * channels, Real(0));
+        for (int level = 0; level < args.level_count; ++level) {
+          const PixelMap<Real>& map = maps[level];
+          strip.place(args, level);
+          for_each_patch(args.window, [&](const Patch& patch) {
+            spread(args.grad, strip, level, patch, weights);
+            strip.for_each_bundle(patch, map, {0, map.height}, [&](const auto& bundle) {
+              gather_points(bundle, weights, map.row(strip.batch, 0), channels, sums);
+            });
+          });
+        }
+        for (int row = 0; row < strip.height; ++row) {
+          unpack_pixels(sums + row * kStripWidth * channels, static_cast<Real>(args.scale),
+                        args.grad_f1, strip.batch, strip.y + row, strip.x, strip.width);
+        }
       });
-    }
-    for (int row = 0; row < strip.height; ++row) {
-      unpack_pixels(sums + row * kStripWidth * channels, static_cast<Real>(args.scale),
-                    args.grad_f1, strip.batch, strip.y + row, strip.x, strip.width);
-    }
-  });
 }
 
 template <class Real>

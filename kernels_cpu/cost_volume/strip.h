@@ -306,4 +306,18 @@ class StripGrid {
   std::int64_t rows_, columns_;
 };
 
+// Runs work(strip, maps, lattice, pixels) for every strip. The last two are scratch memory: a value
+// for each point of the strip's lattice, and its pixels' padded channels.
+template <class Real, class Work>
+void run_strips(const dispatch::LookupInputs& in, dispatch::Context& context, const Work& work) {
+  const LevelMaps<Real> maps(in, context);
+  const StripGrid grid(in.f1);
+  Tasks tasks(context, grid.count(), StripGrid::cost(in));
+  const auto scratch = tasks.scratch<Real>(kLatticeValues + kSlots * padded_channels<Real>(in.f1));
+  tasks.run([&](std::int64_t index, int worker) {
+    Strip<Real> strip = grid.strip<Real>(index);
+    work(strip, maps, scratch[worker], scratch[worker] + kLatticeValues);
+  });
+}
+
 }  // namespace percept::cpu

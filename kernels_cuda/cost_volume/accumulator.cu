@@ -17,7 +17,7 @@ constexpr int kWarps = kThreads / kWarp;
 
 void clear(void* memory, std::int64_t bytes, const dispatch::Context& context) {
   device_traits(context);
-  check(cudaMemsetAsync(memory, 0, bytes, static_cast<cudaStream_t>(context.stream)), context);
+  fill_bytes(context, memory, 0, bytes);
 }
 
 struct MagnitudeParams {

@@ -224,7 +224,7 @@ class BandGather {
         const float* sums = sums_[eighth / 2].values[half] + eighth % 2 * 2;
         const Vector<T, 2> pair{{T(p_.scale * sums[0]), T(p_.scale * sums[1])}};
         if (p_.whole_quads) {
-          store_vector(out, pair);
+          store_global(out, pair);
         } else {
           out[0] = pair[0];
           if (x + 1 < grid.width) out[1] = pair[1];

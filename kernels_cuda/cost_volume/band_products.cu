@@ -1,9 +1,9 @@
 // Dot products at fixed shifts on tensor cores (band.cuh), straight from rows of NCHW.
 //
-// A unit is a warp's 16 pixels by 16 columns of one row of f2. A warp holds up to twelve: the whole
-// stretch of as many rows as fit. The block streams its pixels and the region of f2 that its warps
-// need through shared memory, one step of channels at a time. Each warp then takes the band out of
-// its sums through shared memory, which turns diagonals into rows of the result.
+// A unit is a warp's 16 pixels by 16 columns of one row of f2. A warp holds the whole stretch of as
+// many rows as its registers allow. The block streams its pixels and the region of f2 that its
+// warps need through shared memory, one step of channels at a time. Each warp then takes the band
+// out of its sums through shared memory, which turns diagonals into rows of the result.
 #include <limits>
 
 #include "kernels_cuda/cost_volume/band.cuh"
@@ -16,11 +16,11 @@ using dispatch::ceil_div;
 
 constexpr int kLongestStretch = 96;
 
-// The rows of f2 that a warp holds, at Units units to a row. Twelve units take 96 registers; ten
-// rows are all that PWC-Net's patch needs.
-constexpr int rows_per_warp(int units) { return units == 1 ? 10 : 12 / units; }
+// The rows of f2 that a warp holds, at `units` to a row. More than nine units leave no registers to
+// load ahead into, but ten rows of one are all of PWC-Net's patch.
+constexpr int rows_per_warp(int units) { return units == 1 ? 10 : 9 / units; }
 
-constexpr int kStages = 4;
+constexpr int kStages = 3;
 
 // A stage is [channel][column]: the warps' pixels, then the region row by row. This many columns
 // keep two blocks on a multiprocessor, and give each quad of them a thread of its own.
@@ -103,7 +103,7 @@ class ColumnStream {
         stage_quad<true>(target + c * kPitch, row_, kQuad);
       }
     } else if (channels_left_ > 0) {
-#pragma unroll 4
+#pragma unroll 2
       for (int c = 0; c < kStepDepth<T>; ++c, row_ += channel_stride_) {
         stage_quad<false>(target + c * kPitch, row_, c < channels_left_ ? p_.grid.width - x_ : 0);
       }
@@ -189,18 +189,22 @@ __global__ void __launch_bounds__(kBandThreads, 2)
       if (step < 0) continue;
       const T* stage = stream.stage(step);
       const auto pixels = load_transposed<Side::kRight>(stage + warp * kWarpPixels, kPitch);
-      // Rows are skipped at least two units at a time, so that one's loads overlap another's
-      // products. A row that is dead but not skipped yields sums that are never looked at.
-      constexpr int kTogether = Units == 1 ? 2 : 1;
+      const auto multiply_row = [&](int row) {
 #pragma unroll
-      for (int first = 0; first < kRows; first += kTogether) {
-        if ((live_rows >> first & ((1 << kTogether) - 1)) == 0) continue;
-#pragma unroll
-        for (int k = 0; k < kTogether * Units; ++k) {
-          const int row = first + k / Units, unit = k % Units;
+        for (int unit = 0; unit < Units; ++unit) {
           const T* columns = stage + first_column + row * region_pitch + 16 * unit;
           sums[row][unit].add_product(load_transposed<Side::kLeft>(columns, kPitch), pixels);
         }
+      };
+      // Without branches between the rows, one's loads overlap another's products.
+      if (live_rows == (1U << kRows) - 1) {
+#pragma unroll
+        for (int row = 0; row < kRows; ++row) multiply_row(row);
+        continue;
+      }
+#pragma unroll
+      for (int row = 0; row < kRows; ++row) {
+        if ((live_rows >> row & 1) != 0) multiply_row(row);
       }
     }
     __syncthreads();
@@ -233,8 +237,7 @@ BandParams plan(const dispatch::ShiftedProductsArgs& args, int warps_across) {
 // What the blocks of one image read, counting a sector's worth for the ragged ends of each row.
 double cost(const BandParams& p) {
   const int columns = p.region_quads * kQuad;
-  // Up to one row past the region is read along with its last.
-  if (kPixelColumns + (p.region_rows + (p.units_per_row == 1)) * columns > kMostColumns)
+  if (kPixelColumns + p.region_rows * columns > kMostColumns)
     return std::numeric_limits<double>::infinity();
   return static_cast<double>(p.grid.tiles()) * (kPixelColumns + p.region_rows * (columns + 16));
 }

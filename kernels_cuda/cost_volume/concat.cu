@@ -1,4 +1,5 @@
-// The concatenation volume on CUDA. A thread takes a quad of one channel through all disparities.
+// The concatenation volume on CUDA. A thread takes a quad of one channel: forward through four
+// disparities, so that the volume is written nearly in memory order, and backward through all.
 #include "dispatch/stubs/cost_volume/concat.h"
 
 #include "kernels_cuda/cost_volume/quads.cuh"
@@ -13,17 +14,19 @@ using dispatch::ConcatArgs;
 struct ConcatParams : ConcatArgs {
   PlaneOfQuads plane;
   Extent channels;  // of the volume
+  Extent pieces;    // of its disparities
 };
 
 template <class T>
 struct Row {
-  int x;
+  int x, piece;
   bool exists, is_right;
   T *map, *volume;  // at x
 
   __device__ __forceinline__ explicit Row(const ConcatParams& p) {
     unsigned batch = blockIdx.x;
     const int2 at = p.plane.peel(batch);
+    piece = p.pieces.peel(batch);
     const int channel = p.channels.peel(batch), right_channel = channel - p.channels / 2;
     x = at.x;
     exists = at.y < p.plane.height;
@@ -41,23 +44,20 @@ __global__ void __launch_bounds__(PlaneOfQuads::kThreads)
   if (!row.exists) return;
   const int width = p.plane.width, disparities = static_cast<int>(p.volume.size[2]);
   // The right image slides through a window of two quads, and brings in zeros from its left.
-  Quad<T> high = load_quad<Whole>(row.map, row.x, width);
-  for (int first = 0; first < disparities; first += kQuad) {
-    const int back = first + kQuad;
-    const Quad<T> low = row.is_right ? load_quad<Whole>(row.map - back, row.x - back, width) : high;
+  const int first = row.piece * kQuad, back = row.is_right ? first : 0;
+  const Quad<T> high = load_quad<Whole>(row.map - back, row.x - back, width);
+  const Quad<T> low =
+      load_quad<Whole>(row.map - back - kQuad, row.x - back - kQuad, row.is_right ? width : 0);
 #pragma unroll
-    for (int skew = 0; skew < kQuad; ++skew) {
-      const int d = first + skew;
-      Quad<T> quad;
+  for (int skew = 0; skew < kQuad; ++skew) {
+    const int d = first + skew;
+    Quad<T> quad;
 #pragma unroll
-      for (int k = 0; k < kQuad; ++k) {
-        const T slid = (k < skew ? low : high)[(k - skew + kQuad) % kQuad];
-        quad[k] = row.is_right ? slid : row.x + k >= d ? high[k] : T{};
-      }
-      if (d < disparities)
-        store_quad<Whole>(row.volume + d * p.volume.stride[2], row.x, width, quad);
+    for (int k = 0; k < kQuad; ++k) {
+      const T slid = (k < skew ? low : high)[(k - skew + kQuad) % kQuad];
+      quad[k] = row.is_right ? slid : row.x + k >= d ? high[k] : T{};
     }
-    high = low;
+    if (d < disparities) store_quad<Whole>(row.volume + d * p.volume.stride[2], row.x, width, quad);
   }
 }
 
@@ -74,7 +74,7 @@ __global__ void __launch_bounds__(PlaneOfQuads::kThreads)
 #pragma unroll
     for (int skew = 0; skew < kQuad; ++skew) {
       const int d = first + skew, ahead = row.is_right ? first : 0, from = row.x + ahead;
-      const T* grad = row.volume + d * p.volume.stride[2] + ahead;
+      const T* grad = pinned(row.volume + d * p.volume.stride[2] + ahead);
       const int valid = d < disparities ? width : 0;
       const Quad<T> low = load_quad<Whole>(grad, from, valid);
       const Quad<T> high =
@@ -91,8 +91,9 @@ __global__ void __launch_bounds__(PlaneOfQuads::kThreads)
 
 template <bool Backward>
 void launch_concat(const ConcatArgs& args, dispatch::Context& context) {
-  const ConcatParams params{args, PlaneOfQuads(args.volume), args.volume.size[1]};
-  const Grid grid{args.volume.size[0] * params.channels * params.plane.blocks,
+  const ConcatParams params{args, PlaneOfQuads(args.volume), args.volume.size[1],
+                            Backward ? 1 : dispatch::ceil_div(args.volume.size[2], kQuad)};
+  const Grid grid{args.volume.size[0] * params.channels * params.pieces * params.plane.blocks,
                   PlaneOfQuads::kThreads};
   const bool whole = have_whole_quads(args.left, args.right, args.volume);
   with_stored(args.volume.dtype, [&]<class T>(T) {

@@ -38,7 +38,7 @@ class ShiftRun {
 #pragma unroll
     for (int slot = kSlots - 1; slot >= 0; --slot) {
       const bool used = (used_ >> slot & 1) != 0;
-      body(slot, used, plane);
+      body(slot, used, pinned(plane));
       if (used) plane -= stride;
     }
   }
@@ -47,9 +47,10 @@ class ShiftRun {
   template <bool Whole, class T, class Real>
   __device__ __forceinline__ void load_window(const T* quad, int x, int width,
                                               Real (&window)[kWindow]) const {
+    const T* start = pinned(quad + base_);
 #pragma unroll
     for (int first = 0; first < kWindow; first += kQuad) {
-      const Quad<T> values = load_quad<Whole>(quad + base_ + first, x + base_ + first, width);
+      const Quad<T> values = load_quad<Whole>(start + first, x + base_ + first, width);
 #pragma unroll
       for (int i = 0; i < kQuad; ++i) window[first + i] = Real(values[i]);
     }

@@ -1,14 +1,16 @@
 // Dot products at fixed shifts on CUDA.
 //
-// Tensor cores take them where they can (band_products.cu). This kernel serves the rest: few
-// channels, as in a group-wise volume, which is bound by writing its result; float64; widely spaced
-// shifts; and older GPUs. A thread takes a quad of pixels and one vertical shift, and goes through
-// the horizontal ones a run at a time (shift_run.cuh), reading through the L1 cache.
+// Tensor cores take them where they can (band_products.cu), and tiny maps have a kernel of
+// their own (small_products.cu). This one serves the rest: few channels, as in a group-wise volume,
+// which is bound by writing its result; float64; widely spaced shifts; and older GPUs. A thread
+// takes a quad of pixels and one vertical shift, and goes through the horizontal ones a run at a
+// time (shift_run.cuh), reading through the L1 cache.
 #include "dispatch/stubs/cost_volume/shifted_products.h"
 
 #include "kernels_cuda/cost_volume/band.cuh"
 #include "kernels_cuda/cost_volume/quads.cuh"
 #include "kernels_cuda/cost_volume/shift_run.cuh"
+#include "kernels_cuda/cost_volume/small_products.cuh"
 
 namespace percept::cuda {
 namespace {
@@ -34,6 +36,7 @@ __global__ void __launch_bounds__(PlaneOfQuads::kThreads, sizeof(T) == 8 ? 2 : 4
   T* out = p.out.at<T>(batch, i, 0, at.y) + at.x;
   const T* first_own = p.f1.at<const T>(batch, 0, at.y) + at.x;
   const T* first_other = p.f2.at<const T>(batch, 0, shifted_y) + at.x;
+  const Real scale = pinned(Real(p.scale));
 
   for (int last = p.shifts.x.count - 1; last >= 0;) {
     const ShiftRun run(p.shifts.x, p.pattern, last);
@@ -53,16 +56,17 @@ __global__ void __launch_bounds__(PlaneOfQuads::kThreads, sizeof(T) == 8 ? 2 : 4
     // Sums outside the image are 0 already, unless f1 is not finite, which any slot shows.
     if (!std::isfinite(sums[0][0] + sums[0][1] + sums[0][2] + sums[0][3]))
       run.clip(at.x, width, sums);
-    run.for_each_slot(
-        out + last * p.out.stride[2], p.out.stride[2], [&](int slot, bool used, T* plane) {
-          if (used) store_quad<Whole>(plane, at.x, width, scaled<T>(Real(p.scale), sums[slot]));
-        });
+    run.for_each_slot(out + last * p.out.stride[2], p.out.stride[2],
+                      [&](int slot, bool used, T* plane) {
+                        if (used)
+                          store_quad<Whole>(plane, at.x, width, scaled<T>(scale, sums[slot]));
+                      });
     last -= run.shifts_used();
   }
 }
 
 void shifted_products(const dispatch::ShiftedProductsArgs& args, dispatch::Context& context) {
-  if (try_band_products(args, context)) return;
+  if (try_small_products(args, context) || try_band_products(args, context)) return;
   const ProductParams params{args, PlaneOfQuads(args.f1), args.shifts.y.count,
                              ShiftRun::pattern(args.shifts.x.step)};
   const bool whole = have_whole_quads(args.f1, args.f2, args.out);

@@ -2,11 +2,11 @@
 // that the second finds the weights in the L2 cache.
 //
 // Tensor cores take them where they can (band_gather.cu). Here a thread takes a quad of pixels and
-// several channels, and holds the weights of a run of shifts (shift_run.cuh) in registers.
+// several channels, and walks along the source's row a quad at a time. The 16 pairs of two quads
+// lie on seven shifts, and their weights serve every channel.
 #include "dispatch/stubs/cost_volume/shifted_products.h"
 #include "kernels_cuda/cost_volume/band.cuh"
 #include "kernels_cuda/cost_volume/quads.cuh"
-#include "kernels_cuda/cost_volume/shift_run.cuh"
 
 namespace percept::cuda {
 namespace {
@@ -14,43 +14,82 @@ namespace {
 using dispatch::Gather;
 using dispatch::shifted_products_backward_stub;
 
-// A usual group of a group-wise volume. With the weights, its sums take 80 registers.
-constexpr int kChannels = 8;
+constexpr int kChannels = 8;  // a usual group of a group-wise volume
+
+// Pixel k of a quad and pixel j of another lie on diagonal j - k + kQuad - 1.
+constexpr int kDiagonals = 2 * kQuad - 1;
+constexpr unsigned kEveryDiagonal = (1 << kDiagonals) - 1;
 
 struct GatherParams {
   Gather gathers[2];
   PlaneOfQuads plane;
   Extent count, channel_blocks;
   double scale;
-  unsigned pattern;
+  unsigned pattern;  // bit 0, and every step-th above it
 };
 
-// From the quad at x in the plane of the run's last shift. Weights are 0 for a slot that is not
-// used, and for a pixel that the shift takes out of the image.
+// `plane` is at the quad at x, for the lowest diagonal that is `used`. The others weigh 0.
 template <bool Whole, bool AtSource, class T, class Real>
-__device__ __forceinline__ void load_weights(const ShiftRun& run, const T* last,
-                                             std::int64_t stride, int x, int width,
-                                             Real (&weights)[ShiftRun::kSlots][kQuad]) {
-  const int base = AtSource ? run.shift(-1) : 0;
-  run.for_each_slot(last + base, stride, [&](int slot, bool used, const T* plane) {
-    const int ahead = AtSource ? floor_to_quad(1 + slot) : 0,
-              skew = AtSource ? (1 + slot) % kQuad : 0;
-    const int from = x + base + ahead;
-    const Quad<T> low = load_quad<Whole>(plane + ahead, from, used ? width : 0);
-    const Quad<T> high =
-        load_quad<Whole>(plane + ahead + kQuad, from + kQuad, used && skew > 0 ? width : 0);
+__device__ __forceinline__ void load_weights(const T* plane, std::int64_t stride, unsigned used,
+                                             int x, int width, Real (&weights)[kQuad][kQuad]) {
+#pragma unroll
+  for (int diagonal = 0; diagonal < kDiagonals; ++diagonal) {
+    const bool is_shift = (used >> diagonal & 1) != 0;
+    plane = pinned(plane);
+    const Quad<T> quad = Whole ? load_vector<T, kQuad>(plane, is_shift)
+                               : load_quad<false>(plane, x, is_shift ? width : 0);
+    if (is_shift) plane += stride;
 #pragma unroll
     for (int k = 0; k < kQuad; ++k) {
-      weights[slot][k] =
-          Real(skew + k < kQuad ? low[(skew + k) % kQuad] : high[(skew + k) % kQuad]);
+      const int j = diagonal + k - (kQuad - 1);
+      if (is_within(j, kQuad)) weights[k][j] = Real(quad[AtSource ? j : k]);
     }
-  });
-  const bool at_edge = x + run.shift(0) < 0 || x + run.shift(ShiftRun::kWindow - 2) >= width;
-  if (!AtSource && at_edge) run.clip(x, width, weights);
+  }
+}
+
+// Adds one row of the source. `source` and `first_plane` are at the thread's own x.
+template <bool Whole, bool AtSource, class T, class Real>
+__device__ __forceinline__ void gather_row(const GatherParams& p, const T* (&source)[kChannels],
+                                           const T* first_plane, std::int64_t stride,
+                                           dispatch::ShiftAxis shifts, int x,
+                                           Real (&sums)[kChannels][kQuad]) {
+  const int width = p.plane.width, last_shift = shifts[shifts.count - 1];
+  // `next` is the lowest shift that has pairs left.
+  for (int next = 0, ahead = shifts.first - kQuad; next < shifts.count;) {
+    ahead = floor_to_quad(max(ahead + kQuad, shifts[next]));
+    const int lowest = ahead - (kQuad - 1), at = AtSource ? ahead : 0;
+    const unsigned used = (p.pattern << (shifts[next] - lowest)) &
+                          ((2U << min(last_shift - lowest, kDiagonals - 1)) - 1);
+    const T* plane = first_plane + next * stride + at;
+    next += __popc(used & ((1 << kQuad) - 1));
+    if (!is_within(x + ahead, width)) continue;
+
+    Quad<T> quads[kChannels];
+#pragma unroll
+    for (int c = 0; c < kChannels; ++c) {
+      quads[c] = Whole ? load_vector<T, kQuad>(source[c] + ahead)
+                       : load_quad<false>(source[c] + ahead, x + ahead, width);
+    }
+    Real weights[kQuad][kQuad];
+    if (Whole && used == kEveryDiagonal) {  // as a constant, it spares a quarter of the step
+      load_weights<Whole, AtSource>(plane, stride, kEveryDiagonal, x + at, width, weights);
+    } else {
+      load_weights<Whole, AtSource>(plane, stride, used, x + at, width, weights);
+    }
+#pragma unroll
+    for (int j = 0; j < kQuad; ++j) {
+      if (!Whole && x + ahead + j >= width) break;  // its weights need not be finite
+#pragma unroll
+      for (int c = 0; c < kChannels; ++c) {
+#pragma unroll
+        for (int k = 0; k < kQuad; ++k) sums[c][k] += weights[k][j] * Real(quads[c][j]);
+      }
+    }
+  }
 }
 
 template <class T, bool Whole>
-__global__ void __launch_bounds__(PlaneOfQuads::kThreads, sizeof(T) == 8 ? 2 : 3)
+__global__ void __launch_bounds__(PlaneOfQuads::kThreads, sizeof(T) == 8 ? 2 : 4)
     gather_kernel(const __grid_constant__ GatherParams p) {
   using Real = RealOf<T>;
   unsigned batch = blockIdx.x;
@@ -58,53 +97,43 @@ __global__ void __launch_bounds__(PlaneOfQuads::kThreads, sizeof(T) == 8 ? 2 : 3
   const int first_channel = p.channel_blocks.peel(batch) * kChannels;
   const int2 at = p.plane.peel(batch);
   if (at.y >= p.plane.height) return;
-  const int channels = static_cast<int>(gather.source.size[1]) - first_channel,
-            width = p.plane.width;
+  const int channels = static_cast<int>(gather.source.size[1]) - first_channel;
 
   Real sums[kChannels][kQuad] = {};
   for (int i = 0; i < gather.shifts.y.count; ++i) {
     const int shifted_y = at.y + gather.shifts.y[i];
     if (!is_within(shifted_y, p.plane.height)) continue;
-    const T* source = gather.source.at<const T>(batch, first_channel, shifted_y) + at.x;
-    const T* first =
-        gather.weights.at<const T>(batch, i, 0, gather.weights_at_source ? shifted_y : at.y) + at.x;
-    for (int last = gather.shifts.x.count - 1; last >= 0;) {
-      const ShiftRun run(gather.shifts.x, p.pattern, last);
-      const std::int64_t stride = gather.weights.stride[2];
-      Real weights[ShiftRun::kSlots][kQuad];
-      if (gather.weights_at_source) {
-        load_weights<Whole, true>(run, first + last * stride, stride, at.x, width, weights);
-      } else {
-        load_weights<Whole, false>(run, first + last * stride, stride, at.x, width, weights);
-      }
-      last -= run.shifts_used();
-      // Channels past the last repeat it, and are not written.
-      const T* channel = source;
+    // Channels past the last repeat it, and are not written.
+    const T* source[kChannels] = {gather.source.at<const T>(batch, first_channel, shifted_y) +
+                                  at.x};
 #pragma unroll
-      for (int c = 0; c < kChannels; ++c, channel += c < channels ? gather.source.stride[1] : 0) {
-        Real window[ShiftRun::kWindow];
-        run.load_window<Whole>(channel, at.x, width, window);
-#pragma unroll
-        for (int slot = 0; slot < ShiftRun::kSlots; ++slot) {
-#pragma unroll
-          for (int k = 0; k < kQuad; ++k) sums[c][k] += weights[slot][k] * window[1 + slot + k];
-        }
-      }
+    for (int c = 1; c < kChannels; ++c) {
+      source[c] = pinned(source[c - 1] + (c < channels ? gather.source.stride[1] : 0));
+    }
+    const T* weights = pinned(
+        gather.weights.at<const T>(batch, i, 0, gather.weights_at_source ? shifted_y : at.y) +
+        at.x);
+    const std::int64_t stride = gather.weights.stride[2];
+    if (gather.weights_at_source) {
+      gather_row<Whole, true>(p, source, weights, stride, gather.shifts.x, at.x, sums);
+    } else {
+      gather_row<Whole, false>(p, source, weights, stride, gather.shifts.x, at.x, sums);
     }
   }
   T* out = gather.target.at<T>(batch, first_channel, at.y) + at.x;
+  const Real scale = pinned(Real(p.scale));
 #pragma unroll
   for (int c = 0; c < kChannels; ++c, out += gather.target.stride[1]) {
-    if (c < channels) store_quad<Whole>(out, at.x, width, scaled<T>(Real(p.scale), sums[c]));
+    if (c < channels) store_quad<Whole>(out, at.x, p.plane.width, scaled<T>(scale, sums[c]));
   }
 }
 
 void shifted_products_backward(const dispatch::ShiftedProductsBackwardArgs& args,
                                dispatch::Context& context) {
   if (try_band_gather(args, context)) return;
-  GatherParams params{{},         PlaneOfQuads(args.f1),
-                      {},         dispatch::ceil_div(args.f1.size[1], kChannels),
-                      args.scale, ShiftRun::pattern(args.shifts.x.step)};
+  GatherParams params{
+      {}, PlaneOfQuads(args.f1), {}, dispatch::ceil_div(args.f1.size[1], kChannels), args.scale, 0};
+  for (int bit = 0; bit < kDiagonals; bit += args.shifts.x.step) params.pattern |= 1U << bit;
   params.count = args.list(params.gathers);
   const bool whole = have_whole_quads(args.f1, args.f2, args.grad, args.grad_f1, args.grad_f2);
   with_stored(args.f1.dtype, [&]<class T>(T) {
