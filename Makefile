@@ -8,6 +8,10 @@ JOBS ?= $(shell nproc)
 PERCEPT_CUDA ?= AUTO
 CMAKE_OPTIONS ?=
 BENCH ?=
+# With a GPU, one process: the largest tests need all its memory.
+PYTEST ?= $(if $(shell command -v nvidia-smi),,--numprocesses=$(JOBS) --maxprocesses=4)
+PREFIX ?= /usr/local
+PERCEPT_TORCH_ROOT ?=
 
 BIN := $(VENV)/bin
 export PATH := $(shell realpath -m '$(BIN)'):$(PATH)
@@ -18,10 +22,10 @@ REQUIRE = $(PYTHON) tools/setup/environment.py $(VENV) '$(TORCH)'
 CCACHE := $(shell command -v ccache)
 DEFINITIONS = PERCEPT_DEFAULT_ARCH_LIST=native CMAKE_EXPORT_COMPILE_COMMANDS=ON \
   CMAKE_CXX_COMPILER_LAUNCHER=$(CCACHE) CMAKE_CUDA_COMPILER_LAUNCHER=$(CCACHE) $(CMAKE_OPTIONS)
-SOURCES = $(shell find aten_ext dispatch kernels_cpu kernels_cuda tests tools \
+SOURCES = $(shell find aten_ext cmake dispatch kernels_cpu kernels_cuda tests tools \
   -name '*.h' -o -name '*.cpp' -o -name '*.cuh' -o -name '*.cu')
 
-.PHONY: package demo test test-gpu test-programs lint format peers bench clean
+.PHONY: package install demo test test-gpu test-programs sanitize lint format peers bench clean
 .NOTPARALLEL:
 
 # Builds the libraries in $(BUILD), and installs the Python package into $(VENV).
@@ -32,22 +36,38 @@ package:
 	@$(BIN)/python -m pip install --quiet --no-build-isolation --no-deps --force-reinstall . \
 	  --config-settings=build-dir=$(BUILD) $(DEFINITIONS:%=--config-settings=cmake.define.%)
 
+# Builds the C++ package in $(BUILD)/cpp. With PERCEPT_TORCH_ROOT, no Python is needed.
+install:
+	@tools/setup/system-packages.sh xsimd
+	@$(if $(PERCEPT_TORCH_ROOT),,$(REQUIRE) 'cmake>=3.25')
+	cmake -S . -B $(BUILD)/cpp $(DEFINITIONS:%=-D%) -DPERCEPT_CUDA=$(PERCEPT_CUDA) \
+	  -DPERCEPT_TORCH_ROOT='$(PERCEPT_TORCH_ROOT)' \
+	  $(if $(PERCEPT_TORCH_ROOT),,-DPython_EXECUTABLE="$$(realpath -s '$(BIN)/python')")
+	cmake --build $(BUILD)/cpp
+	cmake --install $(BUILD)/cpp --prefix '$(PREFIX)'
+
 demo: package
 	$(BIN)/torch-percept stereo
 
 test-programs: package
 	@tools/setup/system-packages.sh gtest qemu
-	@$(REQUIRE) pytest torchvision
+	@$(REQUIRE) pytest pytest-xdist torchvision shapely
 	cmake $(BUILD) -DPERCEPT_TESTS=ON --log-level=WARNING
 	cmake --build $(BUILD) --target percept_tests
 
+# Spinning threads of one test process would hold up the others' many short loops.
 test: test-programs
 	ctest --test-dir $(BUILD) --parallel $(JOBS) --output-on-failure
-	$(BIN)/python -m pytest -q
+	OMP_WAIT_POLICY=passive PERCEPT_TEST_GUARDS='$(BUILD)/lib/libguard_allocator.so' \
+	  $(BIN)/python -m pytest -q $(PYTEST)
 
 # The same tests, but those that need a GPU fail without one.
 test-gpu: export PERCEPT_REQUIRE_GPU = 1
 test-gpu: test
+
+sanitize:
+	@tools/setup/system-packages.sh xsimd gtest
+	tools/lint/sanitize.sh $(BUILD)/sanitize $(DEFINITIONS:%=-D%)
 
 lint: test-programs
 	@tools/setup/system-packages.sh lint
@@ -67,6 +87,7 @@ format:
 # What the benchmark and a few tests compare with. The last compiles for minutes, and may fail.
 peers:
 	@$(REQUIRE) torchvision localcorr setuptools wheel ninja
+	-@$(REQUIRE) spconv
 	-@TORCH_CUDA_ARCH_LIST="$${TORCH_CUDA_ARCH_LIST:-$$(nvidia-smi -L >/dev/null 2>&1 || echo 9.0)}" \
 	  $(REQUIRE) --no-build-isolation spatial-correlation-sampler
 

@@ -2,7 +2,11 @@
 
 #include <ATen/Parallel.h>
 #include <ATen/ops/empty.h>
+#include <ATen/ops/empty_like.h>
+#include <c10/core/Allocator.h>
+#include <c10/core/DeviceGuard.h>
 #include <c10/core/impl/VirtualGuardImpl.h>
+#include <c10/util/SmallVector.h>
 #include <sys/mman.h>
 #include <torch/csrc/stable/c/shim.h>
 
@@ -12,7 +16,7 @@
 
 #include "aten_ext/capability_warning.h"
 
-namespace percept::aten {
+namespace percept {
 namespace {
 
 // From this size on, malloc maps fresh memory for every call, and faulting it in 4 KB at a time
@@ -24,15 +28,75 @@ void ask_for_huge_pages(void* data, std::size_t bytes) {
   }
 }
 
-}  // namespace
-
-at::Tensor empty_result(c10::SymIntArrayRef shape, const at::TensorOptions& options) {
-  at::Tensor result = at::empty_symint(shape, options);
-  if (result.is_cpu()) ask_for_huge_pages(result.mutable_data_ptr(), result.nbytes());
-  return result;
+at::Tensor on_huge_pages(at::Tensor fresh) {
+  if (fresh.is_cpu()) ask_for_huge_pages(fresh.mutable_data_ptr(), fresh.nbytes());
+  return fresh;
 }
 
-dispatch::DType dtype_of(const at::Tensor& tensor) {
+class TorchContext final : public dispatch::Context {
+ public:
+  explicit TorchContext(c10::Device tensor_device) : guard_(tensor_device) {
+    if (tensor_device.is_cpu()) {
+      aten::warn_about_capability_once();
+      return;
+    }
+    TORCH_CHECK(tensor_device.is_cuda(), "torch-percept has no kernels for ", tensor_device);
+    device = dispatch::DeviceType::kCuda;
+    device_index = static_cast<unsigned char>(guard_.current_device().index());
+    // Through the guard's interface, so that nothing links to c10_cuda.
+    stream =
+        c10::impl::VirtualGuardImpl(c10::kCUDA).getStream(guard_.current_device()).native_handle();
+  }
+
+  int thread_count() const override { return at::get_num_threads(); }
+
+ private:
+  // CUDA memory is ordered on the current stream, so it may be released while kernels are queued.
+  void* allocate(std::size_t bytes) override {
+    c10::Allocator* allocator = c10::GetAllocator(guard_.current_device().type());
+    void* memory = scratch_.emplace_back(allocator->allocate(bytes)).get();
+    if (device == dispatch::DeviceType::kCpu) ask_for_huge_pages(memory, bytes);
+    return memory;
+  }
+
+  // at::parallel_for is a template that is silently serial without -fopenmp, and that flag risks a
+  // second OpenMP runtime. The C function has neither fault, but loses exceptions.
+  void run_ranges(std::int64_t count, std::int64_t grain, RangeFunction function,
+                  const void* state) override {
+    struct Job {
+      RangeFunction function;
+      const void* state;
+      std::atomic_flag failed{};
+      std::exception_ptr failure{};
+    } job{function, state};
+    const auto run_range = [](std::int64_t begin, std::int64_t end, void* pointer) {
+      Job& job = *static_cast<Job*>(pointer);
+      try {
+        job.function(begin, end, job.state);
+      } catch (...) {
+        if (!job.failed.test_and_set()) job.failure = std::current_exception();
+      }
+    };
+    const AOTITorchError status = torch_parallel_for(0, count, grain, run_range, &job);
+    if (job.failure) std::rethrow_exception(job.failure);
+    TORCH_CHECK(status == AOTI_TORCH_SUCCESS, "PyTorch could not run a parallel loop");
+  }
+
+  c10::DeviceGuard guard_;
+  c10::SmallVector<c10::DataPtr, 4> scratch_;
+};
+
+}  // namespace
+
+at::Tensor aten::empty_result(c10::SymIntArrayRef shape, const at::TensorOptions& options) {
+  return on_huge_pages(at::empty_symint(shape, options));
+}
+
+at::Tensor aten::empty_result_like(const at::Tensor& model) {
+  return on_huge_pages(at::empty_like(model));
+}
+
+dispatch::DType kit::dtype_of(const at::Tensor& tensor) {
   switch (tensor.scalar_type()) {
     case at::kHalf:
       return dispatch::DType::kFloat16;
@@ -43,53 +107,13 @@ dispatch::DType dtype_of(const at::Tensor& tensor) {
     case at::kDouble:
       return dispatch::DType::kFloat64;
     default:
-      TORCH_INTERNAL_ASSERT(false, "no kernel takes ", tensor.scalar_type());
+      TORCH_CHECK(false, "expected a floating-point tensor, got ", tensor.scalar_type());
   }
 }
 
-TorchContext::TorchContext(c10::Device tensor_device) : guard_(tensor_device) {
-  if (tensor_device.is_cpu()) {
-    warn_about_capability_once();
-    return;
-  }
-  TORCH_CHECK(tensor_device.is_cuda(), "torch-percept has no kernels for ", tensor_device);
-  device = dispatch::DeviceType::kCuda;
-  device_index = static_cast<unsigned char>(tensor_device.index());
-  // Through the guard's interface, so that nothing links to c10_cuda.
-  stream = c10::impl::VirtualGuardImpl(c10::kCUDA).getStream(tensor_device).native_handle();
+void kit::with_context(c10::Device device, c10::function_ref<void(dispatch::Context&)> body) {
+  TorchContext context(device);
+  body(context);
 }
 
-int TorchContext::thread_count() const { return at::get_num_threads(); }
-
-// CUDA memory is ordered on the current stream, so it may be released while kernels are queued.
-void* TorchContext::allocate(std::size_t bytes) {
-  c10::Allocator* allocator = c10::GetAllocator(guard_.current_device().type());
-  void* memory = scratch_.emplace_back(allocator->allocate(bytes)).get();
-  if (device == dispatch::DeviceType::kCpu) ask_for_huge_pages(memory, bytes);
-  return memory;
-}
-
-// at::parallel_for is a template that is silently serial without -fopenmp, and that flag risks a
-// second OpenMP runtime. The C function has neither fault, but loses exceptions.
-void TorchContext::run_ranges(std::int64_t count, std::int64_t grain, RangeFunction function,
-                              const void* state) {
-  struct Job {
-    RangeFunction function;
-    const void* state;
-    std::atomic_flag failed{};
-    std::exception_ptr failure{};
-  } job{function, state};
-  const auto run_range = [](std::int64_t begin, std::int64_t end, void* pointer) {
-    Job& job = *static_cast<Job*>(pointer);
-    try {
-      job.function(begin, end, job.state);
-    } catch (...) {
-      if (!job.failed.test_and_set()) job.failure = std::current_exception();
-    }
-  };
-  const AOTITorchError status = torch_parallel_for(0, count, grain, run_range, &job);
-  if (job.failure) std::rethrow_exception(job.failure);
-  TORCH_CHECK(status == AOTI_TORCH_SUCCESS, "PyTorch could not run a parallel loop");
-}
-
-}  // namespace percept::aten
+}  // namespace percept

@@ -1,64 +1,41 @@
-// From tensors to what a stub takes: views and a context.
+// percept/kit.h, and the tensors that the operators hand to their kernels.
 #pragma once
 
 #include <ATen/core/Tensor.h>
-#include <c10/core/Allocator.h>
-#include <c10/core/DeviceGuard.h>
-#include <c10/util/SmallVector.h>
-
-#include <algorithm>
-
-#include "dispatch/context.h"
-#include "dispatch/view.h"
+#include <percept/kit.h>
 
 namespace percept::aten {
 
-dispatch::DType dtype_of(const at::Tensor& tensor);
-
-// For a tensor that the kernel only reads, or has just been allocated. An undefined tensor gives
-// the absent view.
-template <int Rank>
-dispatch::View<Rank> view_of(const at::Tensor& tensor) {
-  dispatch::View<Rank> view;
-  if (!tensor.defined()) return view;
-  TORCH_INTERNAL_ASSERT(tensor.dim() == Rank);
-  // The mutable accessor would copy a copy-on-write tensor.
-  view.data = const_cast<void*>(tensor.const_data_ptr());
-  view.dtype = dtype_of(tensor);
-  std::ranges::copy(tensor.sizes(), view.size);
-  std::ranges::copy(tensor.strides(), view.stride);
-  return view;
-}
+using kit::dtype_of;
+using kit::run;
+using kit::view_of;
 
 // An uninitialised, contiguous result.
 at::Tensor empty_result(c10::SymIntArrayRef shape, const at::TensorOptions& options);
 
+// One without gaps, whose dimensions are ordered in memory like those of `model`.
+at::Tensor empty_result_like(const at::Tensor& model);
+
+// The tensor itself if it is contiguous and of that type, else a copy that is.
+inline at::Tensor dense_as(at::ScalarType type, const at::Tensor& tensor) {
+  if (tensor.scalar_type() == type && tensor.is_contiguous()) return tensor;
+  return empty_result(tensor.sym_sizes(), tensor.options().dtype(type)).copy_(tensor);
+}
+
+// Of any integers. Those beyond int32 saturate, so that none wraps round into a valid index.
+inline at::Tensor dense_int32(const at::Tensor& integers) {
+  return dense_as(at::kInt,
+                  integers.dtype() == at::kLong ? integers.clamp(INT32_MIN, INT32_MAX) : integers);
+}
+
+// What a floating tensor is computed in.
+inline at::ScalarType real_type(const at::Tensor& tensor) {
+  return tensor.dtype() == at::kDouble ? at::kDouble : at::kFloat;
+}
+
 // The tensor itself if its last dimension has unit stride, else a contiguous copy.
 inline at::Tensor with_dense_rows(const at::Tensor& tensor) {
   return tensor.stride(-1) == 1 ? tensor : tensor.clone(at::MemoryFormat::Contiguous);
-}
-
-// Lends a kernel PyTorch's current stream, allocator and threads, and keeps `device` current.
-class TorchContext final : public dispatch::Context {
- public:
-  explicit TorchContext(c10::Device device);
-
-  int thread_count() const override;
-
- private:
-  void* allocate(std::size_t bytes) override;
-  void run_ranges(std::int64_t count, std::int64_t grain, RangeFunction function,
-                  const void* state) override;
-
-  c10::DeviceGuard guard_;
-  c10::SmallVector<c10::DataPtr, 4> scratch_;
-};
-
-// Runs a stub on the device of `tensor`.
-template <class Stub>
-void run(const Stub& stub, const at::Tensor& tensor, const typename Stub::Args& args) {
-  TorchContext context(tensor.device());
-  stub(context, args);
 }
 
 }  // namespace percept::aten

@@ -28,6 +28,13 @@ void Checks::floating(Named argument) const {
        argument.name, " must be float32, float64, float16 or bfloat16, got ", type);
 }
 
+void Checks::integral(Named argument) const {
+  const at::ScalarType type = argument.tensor.scalar_type();
+  that(type == at::kInt || type == at::kLong || type == at::kShort || type == at::kChar ||
+           type == at::kByte,
+       argument.name, " must be int8, uint8, int16, int32 or int64, got ", type);
+}
+
 void Checks::same_dtype(Named argument, Named reference) const {
   that(argument.tensor.scalar_type() == reference.tensor.scalar_type(), argument.name,
        " must have the dtype of ", reference.name, " (", reference.tensor.scalar_type(), "), got ",
@@ -44,6 +51,12 @@ void Checks::same_size(Named argument, Named reference, std::int64_t dim, const 
   const c10::SymInt expected = reference.tensor.sym_size(dim);
   that(equal(argument.tensor.sym_size(dim), expected), argument.name, " must have the ", what,
        " of ", reference.name, " (", expected, "), got shape ", argument.tensor.sym_sizes());
+}
+
+void Checks::size_is(Named argument, std::int64_t dim, const c10::SymInt& expected,
+                     const char* what) const {
+  that(equal(argument.tensor.sym_size(dim), expected), argument.name, " must have ", what, " (",
+       expected, "), got shape ", argument.tensor.sym_sizes());
 }
 
 void Checks::size_at_most(Named argument, std::int64_t dim, std::int64_t limit,

@@ -27,10 +27,14 @@ class Checks {
   // `layout` names the dimensions: "[B, C, H, W]".
   void rank(Named argument, std::int64_t expected, const char* layout) const;
   void floating(Named argument) const;
+  void integral(Named argument) const;
   void same_dtype(Named argument, Named reference) const;
   void same_device(Named argument, Named reference) const;
   // `what` names the dimension: "batch size".
   void same_size(Named argument, Named reference, std::int64_t dim, const char* what) const;
+  // `what` is a phrase for the expected size: "one value for each box".
+  void size_is(Named argument, std::int64_t dim, const c10::SymInt& expected,
+               const char* what) const;
   void size_at_most(Named argument, std::int64_t dim, std::int64_t limit, const char* what) const;
 
   // The same shape, type and device.

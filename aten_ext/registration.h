@@ -5,6 +5,9 @@
 #include <ATen/core/dispatch/Dispatcher.h>
 #include <torch/library.h>
 
+#include <string>
+#include <string_view>
+
 namespace percept::aten {
 
 void define(torch::Library& library, const char* schema);
@@ -37,6 +40,27 @@ void register_composite(torch::Library& library, const char* name) {
 
 // Differentiating the operator raises.
 void register_no_gradient(torch::Library& library, const char* name);
+
+// All of the above for an operator that has no gradient, and whose types autocast leaves alone.
+template <auto Function>
+void define_without_gradient(torch::Library& library, const char* schema) {
+  const std::string name(schema, std::string_view(schema).find('('));
+  define(library, schema);
+  register_for_devices<Function>(library, name.c_str());
+  register_no_gradient(library, name.c_str());
+}
+
+// The same where a result's size depends on the data. Its meta kernel is in Python, which alone can
+// make such a size.
+template <auto Function>
+void define_data_dependent(torch::Library& library, const char* schema) {
+  const std::string name(schema, std::string_view(schema).find('('));
+  define(library, schema);
+  for (const auto key : {c10::DispatchKey::CPU, c10::DispatchKey::CUDA}) {
+    library.impl(name.c_str(), torch::dispatch(key, TORCH_FN(Function)));
+  }
+  register_no_gradient(library, name.c_str());
+}
 
 // Autocast narrows the first two arguments, tensors or lists of them, as it does for a matrix
 // product. The others keep their types, and autocast is off inside the operator.

@@ -9,7 +9,9 @@
 # which every symbol but the entry points is then made local. That holds at any optimisation level.
 
 function(percept_cpu_tiers result)
-  if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|amd64|AMD64)$")
+  if(PERCEPT_TEST_TIERS) # fewer, for the slow builds of the sanitizers
+    set(${result} ${PERCEPT_TEST_TIERS} PARENT_SCOPE)
+  elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|amd64|AMD64)$")
     set(${result} default avx avx2 avx512 PARENT_SCOPE)
   else()
     set(${result} default PARENT_SCOPE)

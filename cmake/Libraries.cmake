@@ -8,11 +8,17 @@ add_library(percept::static ALIAS percept_static)
 foreach(library percept percept_static)
   target_link_libraries(${library}
     PUBLIC percept::torch
-    PRIVATE "$<BUILD_INTERFACE:percept_aten;percept_stubs;percept_dispatch>")
+    PRIVATE "$<BUILD_INTERFACE:percept_aten;percept_stubs;percept_dispatch>" ${CMAKE_DL_LIBS}
+    INTERFACE percept::dispatch)
+  # These hold the dispatcher too. Its archive is linked after them, so there stays one copy.
+  set_target_properties(${library} PROPERTIES
+    INTERFACE_LINK_LIBRARIES_DIRECT_EXCLUDE percept::dispatch)
   target_include_directories(${library} PUBLIC
     $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/aten_ext/include>)
   percept_embed_cpu_kernels(${library} percept_cpu_kernels)
 endforeach()
+set_target_properties(percept PROPERTIES INSTALL_RPATH $ORIGIN)
+set_target_properties(percept_static PROPERTIES EXPORT_NAME static)
 target_link_options(percept_static INTERFACE LINKER:--undefined=percept_anchor)
 # Stubs and PyTorch's dispatcher keep pointers into these libraries, so they are never unloaded.
 target_link_options(percept PRIVATE LINKER:-z,nodelete LINKER:--no-undefined)
@@ -35,6 +41,7 @@ if(PERCEPT_HAS_CUDA)
     LINKER:-z,nodelete LINKER:--no-undefined LINKER:--exclude-libs,ALL LINKER:--as-needed)
   # Nothing calls into the shared library, so --as-needed would drop it from a program.
   target_link_options(percept_cuda INTERFACE
-    "LINKER:--push-state,--no-as-needed,$<TARGET_FILE:percept_cuda>,--pop-state")
-  set_target_properties(percept_cuda PROPERTIES INSTALL_RPATH $ORIGIN)
+    "LINKER:--push-state,--no-as-needed,$<TARGET_FILE:percept::cuda>,--pop-state")
+  set_target_properties(percept_cuda PROPERTIES EXPORT_NAME cuda INSTALL_RPATH $ORIGIN)
+  set_target_properties(percept_cuda_static PROPERTIES EXPORT_NAME cuda_static)
 endif()

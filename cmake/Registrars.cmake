@@ -11,7 +11,7 @@ function(percept_keep_registrars target anchor)
     string(MAKE_C_IDENTIFIER "${anchor}_${source}" symbol)
     set_property(SOURCE ${source} APPEND PROPERTY COMPILE_DEFINITIONS PERCEPT_ANCHOR=${symbol})
     set_property(SOURCE ${source} APPEND PROPERTY COMPILE_OPTIONS
-      -include ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/../dispatch/anchor.h)
+      -include ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/anchor.h)
     string(APPEND declarations "extern const char ${symbol};\n")
     string(APPEND addresses "    &${symbol},\n")
   endforeach()

@@ -23,7 +23,7 @@ void StubBase::throw_no_cuda_kernel() const {
   throw std::runtime_error(
       std::string(name_) +
       " has no CUDA kernel. In Python, torch_percept.info() says why; in C++, link percept::cuda "
-      "or percept::cuda_static");
+      "or percept::cuda_static, or call percept::load_cuda_library()");
 }
 
 }  // namespace percept::dispatch

@@ -30,6 +30,14 @@ Tensor windows(const Tensor& map, std::int64_t rows) {
       .unflatten(2, {height, rows});
 }
 
+// A channels-last map with 16 bytes of channels as one element, if they divide. A strided copy is
+// bound by its index arithmetic, which is per element.
+Tensor in_wide_elements(const Tensor& map) {
+  if (map.size(1) * map.element_size() % 16 != 0) return map;
+  const Tensor wide = map.permute({0, 2, 3, 1}).flatten().view(at::kComplexDouble);
+  return wide.view({map.size(0), map.size(2), map.size(3), -1}).permute({0, 3, 1, 2});
+}
+
 void check_arguments(Named map, std::int64_t rows) {
   const Checks check("_pool_level");
   check_feature_map(check, map);
@@ -52,7 +60,9 @@ Tensor backward(const Tensor& grad, c10::SymInt height, c10::SymInt width, std::
   if (out.is_meta()) return out;
   out.slice(2, out.size(2) / rows * rows).zero_();
   out.slice(3, out.size(3) / 2 * 2).zero_();
-  windows(out, rows).copy_(grad.div(2 * rows).unsqueeze(3).unsqueeze(5));
+  if (grad.numel() == 0) return out;
+  const Tensor shares = in_wide_elements(grad.div(2 * rows));
+  windows(in_wide_elements(out), rows).copy_(shares.unsqueeze(3).unsqueeze(5));
   return out;
 }
 

@@ -14,6 +14,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 GCC_ONLY = (
+    "-fno-fat-lto-objects",
     "-fno-gnu-unique",
     "-mno-avx256-split-unaligned-load",
     "-mno-avx256-split-unaligned-store",

@@ -32,6 +32,10 @@ class PERCEPT_API CpuCapabilityGuard {
 // Whether the operators accept CUDA tensors here. info() says why not.
 PERCEPT_API bool cuda_available();
 
+// Gives a program that links percept::percept the CUDA kernels, from the libpercept_cuda.so beside
+// that library. Does nothing if they are there; throws c10::Error if they cannot be loaded.
+PERCEPT_API void load_cuda_library();
+
 struct Info {
   std::string version;
   std::string built_with_torch;

@@ -1,12 +1,34 @@
 """Perception operators for PyTorch, tuned for every x86 tier and for CUDA."""
 
+from torch_percept import nn
+from torch_percept._contour import (
+    Contours,
+    gpb,
+    half_disc_gradients,
+    intervening_contour,
+    kmeans,
+    ncut_eigenvectors,
+    oriented_nms,
+    parabola_smooth,
+    skeletonize,
+)
 from torch_percept._cost_volume import (
     concat_cost_volume,
     correlation,
     groupwise_cost_volume,
     sample_cost_volume,
 )
+from torch_percept._lidar import (
+    box_iou_bev,
+    decode_centers,
+    nms_bev,
+    nms_circle,
+    pillar_features,
+    scatter_pillars,
+    voxelize,
+)
 from torch_percept._loader import BUILD as _BUILD
+from torch_percept._norm import batch_norm_act
 from torch_percept._pyramid import FlowPyramid, StereoPyramid
 from torch_percept._runtime import (
     Info,
@@ -20,16 +42,34 @@ from torch_percept._runtime import (
 __version__: str = _BUILD.version
 
 __all__ = [
+    "Contours",
     "FlowPyramid",
     "Info",
     "StereoPyramid",
+    "batch_norm_act",
+    "box_iou_bev",
     "concat_cost_volume",
     "correlation",
     "cpu_capability",
     "cuda_available",
+    "decode_centers",
+    "gpb",
     "groupwise_cost_volume",
+    "half_disc_gradients",
     "info",
+    "intervening_contour",
+    "kmeans",
+    "ncut_eigenvectors",
+    "nms_bev",
+    "nms_circle",
+    "nn",
+    "oriented_nms",
+    "parabola_smooth",
+    "pillar_features",
     "sample_cost_volume",
+    "scatter_pillars",
+    "skeletonize",
     "supported_cpu_capabilities",
     "use_cpu_capability",
+    "voxelize",
 ]

@@ -1,11 +1,11 @@
 """The `torch-percept` command."""
 
 import signal
-import sys
 from collections.abc import Sequence
 
 from .arguments import parse_arguments
-from .errors import CommandError, out_of_memory_as, printable
+from .errors import CommandError, out_of_memory_as, report
+from .interrupts import exit_if_work_remains
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -17,12 +17,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     except SystemExit as stop:  # how argparse ends --help and --version
         return int(stop.code or 0)
     except CommandError as error:
-        return _fail(str(error), error.status)
+        report(error)
+        return error.status
     except KeyboardInterrupt:
-        return _fail("interrupted", 128 + signal.SIGINT)
+        report("interrupted")
+        exit_if_work_remains(128 + signal.SIGINT)
+        return 128 + signal.SIGINT
     return 0
-
-
-def _fail(message: str, status: int) -> int:
-    print(f"torch-percept: {printable(message)}", file=sys.stderr)
-    return status

@@ -7,7 +7,7 @@ from typing import NoReturn
 
 import torch_percept as tp
 
-from . import stereo
+from . import contours, stereo
 from .errors import UsageError
 
 
@@ -23,7 +23,15 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
     commands = parser.add_subparsers(title="commands", metavar="COMMAND")
     _define_info(commands.add_parser("info", help="show versions, CPU tiers and CUDA support"))
     _define_stereo(commands.add_parser("stereo", help="compute the disparity map of a stereo pair"))
-    return parser.parse_args(argv)
+    _define_contours(commands.add_parser("contours", help="detect the contours of images"))
+    # argparse gives a list of positionals only those that come before the first option.
+    arguments, rest = parser.parse_known_args(argv)
+    split = rest.index("--") if "--" in rest else len(rest)
+    if rest and "images" in arguments and not any(word.startswith("-") for word in rest[:split]):
+        arguments.images += map(Path, rest[:split] + rest[split + 1 :])
+    elif rest:
+        parser.error(f"unrecognized arguments: {' '.join(rest)}")
+    return arguments
 
 
 def _define_info(parser: argparse.ArgumentParser) -> None:
@@ -49,9 +57,7 @@ def _define_stereo(parser: argparse.ArgumentParser) -> None:
         default="disparity.png",
         help=".png for a coloured map, .npy or .pfm for float32 pixels (default: %(default)s)",
     )
-    parser.add_argument(
-        "--device", metavar="D", help="cpu, cuda or cuda:N (default: cuda if available, else cpu)"
-    )
+    _define_device(parser)
     parser.add_argument(
         "--max-disparity",
         metavar="N",
@@ -59,6 +65,31 @@ def _define_stereo(parser: argparse.ArgumentParser) -> None:
         help="largest shift searched, in pixels (default: about an eighth of the width)",
     )
     parser.set_defaults(run=stereo.run)
+
+
+def _define_contours(parser: argparse.ArgumentParser) -> None:
+    parser.description = "Detect contours with gPb. With no image, run on a bundled photograph."
+    parser.add_argument("images", metavar="IMAGE", type=Path, nargs="*")
+    parser.add_argument(
+        "-o",
+        "--output",
+        metavar="FILE_OR_DIR",
+        help="a .png, .pgm or .npy file, or a folder for NAME.contours.png (default: this folder)",
+    )
+    parser.add_argument(
+        "--format",
+        choices=[suffix[1:] for suffix in contours.WRITERS],
+        help="of the files in a folder (default: png)",
+    )
+    _define_device(parser)
+    parser.add_argument("--fast", action="store_true", help="leave out the spectral part")
+    parser.set_defaults(run=contours.run)
+
+
+def _define_device(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--device", metavar="D", help="cpu, cuda or cuda:N (default: cuda if available, else cpu)"
+    )
 
 
 def _positive_integer(text: str) -> int:

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable, Iterable
-from importlib import import_module
 
 import numpy as np
 import torch
@@ -14,8 +13,7 @@ from torch import Tensor
 import torch_percept as tp
 
 from . import matcher
-from .errors import CommandError
-from .images import channels_first
+from .images import bundled_images, channels_first
 
 _BAD_PIXEL_ERROR = 2  # Middlebury's "bad 2.0"
 _OPERATOR_RUNS = 5  # it is short enough for one run to be mostly noise
@@ -24,13 +22,7 @@ _WARM_UP_ROWS = 16  # enough to load every kernel and start the threads
 
 def load_pair() -> tuple[Tensor, Tensor, Tensor]:
     """The left and right images and the true disparities, which are infinite where unknown."""
-    try:
-        data = import_module("skimage.data")
-    except ImportError as error:
-        raise CommandError(
-            "the bundled pair needs scikit-image: pip install 'torch-percept[demo]', "
-            "or name LEFT and RIGHT"
-        ) from error
+    data = bundled_images("pair", instead="LEFT and RIGHT")
     left, right, truth = (array.astype(np.float32) for array in data.stereo_motorcycle())
     return channels_first(left / 255), channels_first(right / 255), torch.from_numpy(truth)
 

@@ -1,5 +1,7 @@
 """Failures that the user can put right, each told in one line."""
 
+import os
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -22,6 +24,20 @@ class UsageError(CommandError):
 def printable(text: object) -> str:
     """Escape what would break a line of output: file names may hold any byte."""
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(text))
+
+
+def announce(message: object) -> None:
+    """A line of progress. The work goes on if nobody reads it, or its encoding lacks a letter."""
+    encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
+    try:
+        print(printable(message).encode(encoding, "backslashreplace").decode(encoding), flush=True)
+    except BrokenPipeError:
+        with open(os.devnull, "wb") as sink:
+            os.dup2(sink.fileno(), 1)
+
+
+def report(message: object) -> None:
+    print(f"torch-percept: {printable(message)}", file=sys.stderr)
 
 
 def cause(error: Exception) -> str:

@@ -7,7 +7,9 @@ import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib import import_module
 from pathlib import Path
+from types import ModuleType
 
 import numpy as np
 import torch
@@ -47,6 +49,17 @@ def read_image(path: Path) -> torch.Tensor:
     except Exception as error:  # Pillow's decoders share no exception type
         raise CommandError(f"{path}: truncated or damaged image ({cause(error)})") from error
     return channels_first(samples)
+
+
+def bundled_images(wanted: str, instead: str) -> ModuleType:
+    """scikit-image's sample data."""
+    try:
+        return import_module("skimage.data")
+    except ImportError as error:
+        raise CommandError(
+            f"the bundled {wanted} needs scikit-image: pip install 'torch-percept[demo]', "
+            f"or name {instead}"
+        ) from error
 
 
 def channels_first(samples: _Samples) -> torch.Tensor:

@@ -11,7 +11,7 @@ from torch import Tensor
 from . import demo, matcher
 from .devices import choose_device, kernel_name
 from .disparity_formats import WRITERS
-from .errors import CommandError, UsageError, out_of_memory_as, printable
+from .errors import CommandError, UsageError, announce, out_of_memory_as
 from .images import read_image
 from .output import atomic_write, check_output
 
@@ -63,7 +63,7 @@ def _write_disparities(
         ).cpu()
     with atomic_write(path) as file:
         WRITERS[path.suffix.lower()](file, disparities.numpy())
-    print(f"Wrote {printable(path)} ({job}) with the {kernel_name(device)} kernel.")
+    announce(f"Wrote {path} ({job}) with the {kernel_name(device)} kernel.")
     return disparities
 
 

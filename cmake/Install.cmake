@@ -1,0 +1,33 @@
+# The relocatable C++ package, as the component "cpp". Each export file is loaded only where what
+# it depends on has been found.
+include(CMakePackageConfigHelpers)
+include(GNUInstallDirs)
+
+set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/percept)
+
+function(percept_export file)
+  install(TARGETS ${ARGN} EXPORT ${file} COMPONENT cpp
+    INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+  install(EXPORT ${file} NAMESPACE percept:: DESTINATION ${package_folder} COMPONENT cpp)
+endfunction()
+
+percept_export(percept-dispatch percept_dispatch_archive)
+install(FILES ${PERCEPT_DISPATCH_HEADERS}
+  DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/percept/dispatch COMPONENT cpp)
+if(PERCEPT_TORCH)
+  percept_export(percept-operators percept percept_static)
+  install(DIRECTORY aten_ext/include/percept DESTINATION ${CMAKE_INSTALL_INCLUDEDIR} COMPONENT cpp)
+  if(PERCEPT_HAS_CUDA)
+    percept_export(percept-cuda percept_cuda)
+    percept_export(percept-static-cuda percept_cuda_static) # percept-cuda-* would be loaded too
+  endif()
+endif()
+
+configure_file(cmake/percept-config.cmake.in percept-config.cmake @ONLY)
+# Every release keeps what the earlier ones offered.
+write_basic_package_version_file(percept-config-version.cmake COMPATIBILITY AnyNewerVersion)
+install(FILES
+  ${PROJECT_BINARY_DIR}/percept-config.cmake ${PROJECT_BINARY_DIR}/percept-config-version.cmake
+  cmake/CpuKernels.cmake cmake/Registrars.cmake cmake/anchor.h cmake/Torch.cmake
+  DESTINATION ${package_folder} COMPONENT cpp)
+install(FILES LICENSE DESTINATION ${CMAKE_INSTALL_DOCDIR} COMPONENT cpp)
