@@ -1,11 +1,4 @@
-find_package(GTest QUIET)
-if(NOT TARGET GTest::gmock)
-  message(STATUS "Downloading GoogleTest. Without a network, install it instead (libgmock-dev).")
-  include(FetchContent)
-  FetchContent_Declare(googletest
-    GIT_REPOSITORY https://github.com/google/googletest.git GIT_TAG v1.15.2 GIT_SHALLOW ON)
-  FetchContent_MakeAvailable(googletest)
-endif()
+include(GoogleTest.cmake)
 
 add_custom_target(percept_tests)
 
@@ -18,6 +11,10 @@ function(percept_test_program name)
 endfunction()
 
 include(kernels/Tests.cmake)
-if(PERCEPT_TORCH)
-  include(link/Tests.cmake)
+if(PERCEPT_TORCH AND PERCEPT_INSTALL)
+  include(package/Tests.cmake)
+  add_subdirectory(../tools/bench/stub_call stub_call)
+  add_library(guard_allocator MODULE python/support/guard_allocator.cpp)
+  target_link_libraries(guard_allocator PRIVATE percept::torch)
+  add_dependencies(percept_tests guard_allocator stub_call)
 endif()

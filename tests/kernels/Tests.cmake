@@ -4,10 +4,18 @@ set(skipped 77)
 add_library(kernel_suite OBJECT
   support/array.cpp
   support/context.cpp
+  support/memory.cpp
+  kernels/contour/cues_test.cpp
+  kernels/contour/graph_test.cpp
+  kernels/contour/thinning_test.cpp
   kernels/cost_volume/concat_test.cpp
   kernels/cost_volume/lookup_backward_test.cpp
   kernels/cost_volume/lookup_test.cpp
-  kernels/cost_volume/shifted_products_test.cpp)
+  kernels/cost_volume/shifted_products_test.cpp
+  kernels/lidar/boxes_test.cpp
+  kernels/lidar/decode_test.cpp
+  kernels/lidar/voxels_test.cpp
+  kernels/norm/batch_norm_test.cpp)
 target_link_libraries(kernel_suite PRIVATE percept_headers GTest::gtest)
 
 function(percept_kernel_program name)

@@ -1,52 +1,21 @@
 """Every operator under torch.compile, torch.export and TorchScript."""
 
-import io
-
 import torch
-from torch.overrides import TorchFunctionMode
-from torch.utils._pytree import tree_map_only
 
 import torch_percept as tp
 from support import assert_close, needs_torchscript
 from support.cases import TYPICAL, every_operator
+from support.compilers import Wrapper, opcheck_calls, reloaded
 from torch_percept.compat.spatial_correlation_sampler import spatial_correlation_sample
 
 
-class Wrapper(torch.nn.Module):
-    def __init__(self, case):
-        super().__init__()
-        self.case = case
-
-    def forward(self, inputs):
-        return self.case(*inputs)
-
-
-def reloaded(model, module):
-    file = io.BytesIO()
-    module.save(model, file)
-    file.seek(0)
-    return module.load(file)
-
-
-class RecordedCalls(TorchFunctionMode):
-    def __init__(self):
-        super().__init__()
-        self.calls = []
-
-    def __torch_function__(self, function, types, args=(), kwargs=None):
-        if getattr(function, "_qualified_op_name", "").startswith("percept::"):
-            self.calls.append((function.default, args, kwargs))
-        return function(*args, **(kwargs or {}))
+def as_module(case):
+    return Wrapper(lambda inputs: case(*inputs))
 
 
 @every_operator
 def test_opcheck(case, device):
-    with RecordedCalls() as recorded:
-        case(*case.inputs(device))
-    assert recorded.calls
-    for operator, args, kwargs in recorded.calls:
-        leaves = tree_map_only(torch.Tensor, lambda x: x.requires_grad_(), args)
-        assert set(torch.library.opcheck(operator, leaves, kwargs).values()) == {"SUCCESS"}
+    opcheck_calls(lambda: case(*case.differentiable(case.inputs(device))))
 
 
 @every_operator
@@ -61,7 +30,7 @@ def test_compiles_once_for_all_sizes(case, device):
             assert_close(*pair)
 
     torch.compiler.reset()
-    compiled = torch.compile(Wrapper(case), fullgraph=True, dynamic=True)
+    compiled = torch.compile(as_module(case), fullgraph=True, dynamic=True)
     check(case.inputs(device, batch=3, grow=5))
     with torch.compiler.set_stance("fail_on_recompile"):
         check(case.inputs(device, batch=5, grow=13))
@@ -71,7 +40,7 @@ def test_compiles_once_for_all_sizes(case, device):
 def test_exports_with_dynamic_sizes(case, device):
     first, second = case.inputs(device), case.inputs(device, batch=3, grow=7)
     sizes = dict.fromkeys((0, 2, 3), torch.export.Dim.DYNAMIC)
-    program = torch.export.export(Wrapper(case), (first,), dynamic_shapes=([sizes] * len(first),))
+    program = torch.export.export(as_module(case), (first,), dynamic_shapes=([sizes] * len(first),))
     assert torch.equal(reloaded(program, torch.export).module()(second), case(*second))
 
 
@@ -79,7 +48,7 @@ def test_exports_with_dynamic_sizes(case, device):
 @needs_torchscript
 def test_traces(case, device):
     first, second = case.inputs(device), case.inputs(device, batch=3, grow=7)
-    traced = reloaded(torch.jit.trace(Wrapper(case), (first,)), torch.jit)
+    traced = reloaded(torch.jit.trace(as_module(case), (first,)), torch.jit)
     assert torch.equal(traced(second), case(*second))
 
 

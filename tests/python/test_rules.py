@@ -5,8 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import torch
 
-from support import LAYOUTS, TOLERANCE, assert_close
-from support.cases import every_case, every_operator
+from support import LAYOUTS, TOLERANCE, assert_close, on_a_busy_stream
+from support.cases import every_case, every_cost_volume, every_operator
 
 
 @every_case
@@ -65,7 +65,7 @@ def test_threads_call_at_once(case, device):
     assert all(map(torch.equal, results, (case(*inputs) for inputs in calls)))
 
 
-@every_operator
+@every_cost_volume
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16], ids=str)
 def test_autocast_narrows_the_features_alone(case, device, dtype):
     inputs = case.inputs(device)
@@ -93,26 +93,7 @@ def test_forked_worker_after_the_parent_used_threads(case):
 @pytest.mark.cuda
 def test_runs_on_the_current_stream(case):
     inputs = case.inputs("cuda")
-    late = [torch.zeros_like(x) for x in inputs]
-    torch.cuda.synchronize()
-    with torch.cuda.stream(torch.cuda.Stream()):
-        torch.cuda._sleep(50_000_000)  # a kernel on another stream would see zeros
-        for target, source in zip(late, inputs, strict=True):
-            target.copy_(source)
-        out = case(*late)
-    torch.cuda.synchronize()
-    assert torch.equal(out, case(*inputs))
-
-
-@every_operator
-@pytest.mark.cuda
-def test_replays_from_a_cuda_graph(case):
-    inputs, graph = case.inputs("cuda"), torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
-        out = case(*inputs)
-    for target, source in zip(inputs, case.inputs("cuda"), strict=True):
-        target.copy_(source)
-    graph.replay()
+    out = on_a_busy_stream(lambda late: case(*late), inputs)
     assert torch.equal(out, case(*inputs))
 
 

@@ -88,6 +88,17 @@ class TestCudaLibrary:
         result = run_python(SAMPLE + "print(tp.cuda_available())", CUDA_VISIBLE_DEVICES="")
         assert result.stdout.split() == ["False"]
 
+    @pytest.mark.cuda
+    def test_a_gpu_without_code_is_named(self):
+        """The driver is told to use neither machine code nor PTX."""
+        code = SAMPLE + "tp.oriented_nms(torch.empty(8, 1, 1, device='cuda'))"
+        message = run_python(code, CUDA_FORCE_PTX_JIT="1", CUDA_DISABLE_PTX_JIT="1").stderr
+        built = " ".join(tp.info().cuda_architectures)
+        assert all(
+            part in message
+            for part in (torch.cuda.get_device_name(), built, "TORCH_CUDA_ARCH_LIST")
+        ), message
+
     def test_cpu_works_when_it_cannot_be_loaded(self, tmp_path):
         copy = shutil.copytree(LIBRARIES.parent, tmp_path / "torch_percept")
         (copy / "lib" / "libpercept_cuda.so").write_bytes(b"damaged")

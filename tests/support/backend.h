@@ -9,8 +9,12 @@
 
 namespace percept::test {
 
-// Exactly `bytes` of device memory, so that sanitizers see an overrun.
+// Device memory, whose release checks that nothing wrote beside it.
 std::shared_ptr<void> allocate_on_device(std::size_t bytes);
+std::shared_ptr<void> allocate_exactly(std::size_t bytes);
+
+// `make sanitize` sets PERCEPT_TEST_SANITIZED. Guards and poison would hide faults from it.
+bool is_sanitized();
 
 // Between host and device, in either direction. Waits for earlier work.
 void copy_bytes(void* target, const void* source, std::size_t bytes);

@@ -10,7 +10,7 @@ TestContext::TestContext(int threads) : threads_(threads) { device = device_type
 // All bits set is NaN in every type, which shows a read of scratch that nothing wrote.
 void* TestContext::allocate(std::size_t bytes) {
   void* memory = scratch_.emplace_back(allocate_on_device(bytes)).get();
-  copy_bytes(memory, std::vector<char>(bytes, -1).data(), bytes);
+  if (!is_sanitized()) copy_bytes(memory, std::vector<char>(bytes, -1).data(), bytes);
   return memory;
 }
 

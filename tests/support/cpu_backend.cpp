@@ -12,7 +12,7 @@ namespace percept::test {
 
 dispatch::DeviceType device_type() { return dispatch::DeviceType::kCpu; }
 
-std::shared_ptr<void> allocate_on_device(std::size_t bytes) {
+std::shared_ptr<void> allocate_exactly(std::size_t bytes) {
   constexpr std::align_val_t kAlignment{64};
   return {::operator new(bytes, kAlignment), [](void* p) { ::operator delete(p, kAlignment); }};
 }

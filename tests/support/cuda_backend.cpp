@@ -20,7 +20,7 @@ void check(cudaError_t status) {
 
 dispatch::DeviceType device_type() { return dispatch::DeviceType::kCuda; }
 
-std::shared_ptr<void> allocate_on_device(std::size_t bytes) {
+std::shared_ptr<void> allocate_exactly(std::size_t bytes) {
   void* memory = nullptr;
   check(cudaMalloc(&memory, bytes));
   return {memory, cudaFree};

@@ -73,8 +73,10 @@ def test_float16_is_scaled_before_it_is_rounded(backend, kernel_size):
 
 
 @pytest.mark.parametrize(("channels", "patch"), [(256, 1), (5000, 1), (16, 21), (16, 41)])
-def test_float32_stays_accurate_when_all_products_are_positive(device, channels, patch):
-    case = correlation("", channels, (patch, patch + 3), patch_size=patch)
+@pytest.mark.parametrize("wide", [False, True])  # tiny maps have a kernel of their own
+def test_float32_stays_accurate_when_all_products_are_positive(device, channels, patch, wide):
+    size = (patch, 200 if wide and channels > patch else patch + 3)
+    case = correlation("", channels, size, patch_size=patch)
     inputs = [x.abs() for x in case.inputs(device, batch=1)]
     grad = torch.rand_like(out := case(*inputs))
     assert_close(out, case.reference(*inputs))

@@ -48,3 +48,16 @@ def run_python(code, **environment):
         timeout=300,
         check=False,
     )
+
+
+def on_a_busy_stream(function, inputs):
+    """The inputs arrive late on a side stream, so a kernel on another stream would see zeros."""
+    late = [torch.zeros_like(x) for x in inputs]
+    torch.cuda.synchronize()
+    with torch.cuda.stream(torch.cuda.Stream()):
+        torch.cuda._sleep(50_000_000)
+        for target, source in zip(late, inputs, strict=True):
+            target.copy_(source)
+        results = function(late)
+    torch.cuda.synchronize()
+    return results

@@ -18,6 +18,10 @@ def stereo_pyramid(f1, f2, coords, levels=4, radius=4):
     return tp.StereoPyramid(f1, f2, levels, radius)(coords)
 
 
+def batch_norm(x, residual, **options):
+    return tp.batch_norm_act(x, *reference.channel_values(x), residual=residual, **options)
+
+
 @dataclass
 class Case:
     name: str
@@ -82,6 +86,7 @@ stereo = _family("stereo", stereo_pyramid, coordinates)
 correlation = _family("correlation", tp.correlation)
 groupwise = _family("groupwise", tp.groupwise_cost_volume)
 concat = _family("concat", tp.concat_cost_volume)
+norm = _family("norm", batch_norm)
 
 # One for each operator, for the rules that do not depend on the parameters.
 TYPICAL = [
@@ -92,6 +97,7 @@ TYPICAL = [
     correlation("kernel", size=(12, 24), kernel_size=3, patch_size=3, stride=2, padding=1),
     groupwise("typical", size=(6, 24), disparities=7, groups=4),
     concat("typical", channels=4, size=(6, 24), disparities=7),
+    norm("typical", size=(6, 13), activation="silu"),
 ]
 
 CASES = [
@@ -111,6 +117,7 @@ CASES = [
     stereo("wide", channels=33, size=(3, 70), size2=(3, 50), spread=6),
     stereo("empty-level", channels=1, size=(2, 3), levels=3, radius=1),
     *(correlation(f"{c}-channels", channels=c, patch_size=3) for c in (1, 3, 33, 196)),
+    correlation("many-channels", channels=196, size=(19, 28), patch_size=3),
     correlation("defaults"),
     correlation("pwc", size=(9, 36), patch_size=9),
     correlation("flownet", size=(11, 28), patch_size=(7, 21), dilation_patch=2),
@@ -127,7 +134,16 @@ CASES = [
     groupwise("one-per-group", channels=3, size=(3, 5), disparities=9, groups=3),
     concat("odd", channels=3, disparities=6),
     concat("beyond-the-width", channels=1, size=(2, 4), disparities=9),
+    norm("defaults"),
+    *(norm(f"{c}-channels", channels=c, activation="relu") for c in (1, 3, 33, 196)),
+    norm("one-pixel", channels=70, size=(1, 1), activation="leaky_relu", negative_slope=0.2),
+    norm("tiny-planes", channels=5, size=(1, 3), activation="silu"),
 ]
 
 every_case = pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
+every_cost_volume = pytest.mark.parametrize(
+    "case",
+    [case for case in TYPICAL if case.function is not batch_norm],
+    ids=lambda case: case.name,
+)
 every_operator = pytest.mark.parametrize("case", TYPICAL, ids=lambda case: case.name)

@@ -1,6 +1,7 @@
-"""The cost volumes by their definitions, in plain PyTorch. Pass float64."""
+"""The operators by their definitions, in plain PyTorch. Pass float64."""
 
 import torch
+import torch.nn.functional as F
 
 
 def pair(value):
@@ -113,3 +114,36 @@ def concat_cost_volume(left, right, disparities):
 def groupwise_cost_volume(left, right, disparities, groups=1):
     first, second = concat_cost_volume(left, right, disparities).chunk(2, 1)
     return (first * second).unflatten(1, (groups, -1)).mean(2)
+
+
+ACTIVATIONS = {
+    "none": lambda z, _: z,
+    "relu": lambda z, _: F.relu(z),
+    "leaky_relu": F.leaky_relu,
+    "silu": lambda z, _: F.silu(z),
+}
+
+
+def batch_norm_act(
+    x, mean, var, weight=None, bias=None, eps=1e-5, residual=None, activation="none", **options
+):
+    def along_channels(values):
+        return values.view(-1, *[1] * (x.dim() - 2))
+
+    z = (x - along_channels(mean)) / (along_channels(var) + eps).sqrt()
+    z = z if weight is None else z * along_channels(weight)
+    z = z if bias is None else z + along_channels(bias)
+    z = z if residual is None else z + residual
+    return ACTIVATIONS[activation](z, options.get("negative_slope", 0.01))
+
+
+def channel_values(x):
+    """A mean, variance, weight and bias for each channel, which float32 holds exactly."""
+    index = torch.arange(x.shape[1], device=x.device).to(
+        torch.promote_types(x.dtype, torch.float32)
+    )
+    return index % 5 / 4 - 0.5, index % 3 / 2 + 0.5, index % 7 / 2 - 1.25, index % 4 / 8
+
+
+def batch_norm(x, residual, **options):
+    return batch_norm_act(x, *channel_values(x), residual=residual, **options)

@@ -53,6 +53,33 @@ TEST(Api, EveryCostVolumeHasGradients) {
   }
 }
 
+TEST(Api, FindsAContour) {
+  const at::Tensor image = at::zeros({3, 40, 50});
+  image.slice(2, 25).fill_(1);
+  const percept::Contours found = percept::gpb(image);
+  EXPECT_EQ(found.eigenvectors.sizes(), at::IntArrayRef({16, 40, 50}));
+  EXPECT_NEAR(found.thin[20].argmax().item<double>(), 25, 1);
+}
+
+TEST(Api, TakesAPointToABox) {
+  const std::vector<double> size{1, 1, 4}, range{0, 0, 0, 4, 2, 4};
+  const auto [voxels, coords, counts] =
+      percept::voxelize(at::ones({5, 3}).mul(1.5), size, range, 3, 9);
+  const at::Tensor features = percept::pillar_features(voxels, coords, counts, size, range).amax(1);
+  const at::Tensor with_batch = coords.new_zeros({1, 4});
+  with_batch.slice(1, 1).copy_(coords);
+  const at::Tensor canvas = percept::scatter_pillars(features, with_batch, 1, {2, 4});
+  const auto head = [](int channels) { return at::zeros({1, channels, 2, 4}); };
+  const auto [boxes, scores, labels] = percept::decode_centers(
+      canvas.slice(1, 0, 2), head(2), head(1), head(3), head(2), 2.0, {10, 20}, 2);
+  EXPECT_EQ(boxes[0][0][0].item<float>(), 12);
+  EXPECT_EQ(boxes[0][0][1].item<float>(), 22);
+  const at::Tensor twins = boxes[0].slice(1, 2);  // at (0, 1), 1 by 1
+  EXPECT_EQ(percept::box_iou_bev(twins, twins).sum().item<float>(), 4);
+  EXPECT_EQ(percept::nms_bev(twins, scores[0], 0.5).numel(), 1);
+  EXPECT_EQ(percept::nms_circle(twins.slice(1, 0, 2), scores[0], 1, labels[0]).numel(), 2);
+}
+
 TEST(Api, NamesWhatIsWrong) {
   const at::Tensor features = at::ones({1, 3, 4, 4});
   EXPECT_THAT([&] { percept::sample_cost_volume(features, features, features); },

@@ -1,4 +1,4 @@
-#include "tests/link/middle.h"
+#include "middle.h"
 
 #include <percept/percept.h>
 

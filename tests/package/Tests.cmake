@@ -1,0 +1,50 @@
+# The C++ package as users meet it: installed, moved, and used by tests/consumer.
+set(work ${CMAKE_CURRENT_BINARY_DIR}/package)
+set(consumer ${CMAKE_CURRENT_SOURCE_DIR}/consumer)
+
+add_dependencies(percept_tests percept percept_static)
+if(PERCEPT_HAS_CUDA)
+  add_dependencies(percept_tests percept_cuda percept_cuda_static)
+endif()
+# Never built from here: this gives its files to clang-tidy.
+add_subdirectory(consumer)
+
+# What another project must be told to build as this one does.
+set(settings "")
+foreach(name CMAKE_BUILD_TYPE CMAKE_MAKE_PROGRAM CMAKE_CXX_COMPILER CMAKE_CXX_COMPILER_LAUNCHER
+    CMAKE_CXX_FLAGS CMAKE_CUDA_COMPILER CMAKE_CUDA_ARCHITECTURES CMAKE_BUILD_RPATH_USE_ORIGIN
+    PERCEPT_CUDA)
+  string(APPEND settings "set(${name} [[${${name}}]] CACHE STRING \"\")\n")
+endforeach()
+file(CONFIGURE OUTPUT ${work}/settings.cmake @ONLY CONTENT [[
+@settings@set(PERCEPT_TORCH_ROOT "@PERCEPT_TORCH_FOLDER@" CACHE PATH "")
+set(CUDAToolkit_ROOT "@CUDAToolkit_BIN_DIR@/.." CACHE PATH "")
+set(CMAKE_DISABLE_FIND_PACKAGE_Python ON CACHE BOOL "")
+]])
+set(configure -G ${CMAKE_GENERATOR} -C ${work}/settings.cmake --no-warn-unused-cli)
+
+add_test(NAME package.install COMMAND ${CMAKE_COMMAND} -DBUILD=${PROJECT_BINARY_DIR}
+  -DSOURCE=${PROJECT_SOURCE_DIR} -DPREFIX=${work}/prefix -P ${CMAKE_CURRENT_LIST_DIR}/install.cmake)
+set_tests_properties(package.install PROPERTIES FIXTURES_SETUP installed)
+
+add_test(NAME package.find COMMAND ${CMAKE_COMMAND} -DWORK=${work} "-DCONFIGURE=${configure}"
+  -DHAS_CUDA=${PERCEPT_HAS_CUDA} -P ${CMAKE_CURRENT_LIST_DIR}/find.cmake)
+set_tests_properties(package.find PROPERTIES FIXTURES_REQUIRED installed)
+
+add_test(NAME package.consumer COMMAND ${CMAKE_CTEST_COMMAND}
+  --build-and-test ${consumer} ${work}/consumer --build-generator ${CMAKE_GENERATOR} --build-noclean
+  --build-options ${configure} -DCMAKE_PREFIX_PATH=${work}/prefix
+  --test-command ${CMAKE_CTEST_COMMAND} --output-on-failure)
+set_tests_properties(package.consumer PROPERTIES FIXTURES_REQUIRED "installed;models")
+
+if(SKBUILD) # the Python package has been installed
+  find_package(Python REQUIRED COMPONENTS Interpreter)
+  add_test(NAME package.models
+    COMMAND ${Python_EXECUTABLE} ${consumer}/save_models.py ${work}/models)
+  set_tests_properties(package.models PROPERTIES FIXTURES_SETUP models)
+  set_tests_properties(package.consumer PROPERTIES ENVIRONMENT PERCEPT_TEST_MODELS=${work}/models)
+endif()
+
+# Building this would compile the library a second time.
+add_test(NAME package.subdirectory COMMAND ${CMAKE_COMMAND} -S ${consumer} -B ${work}/subdirectory
+  ${configure} -DPERCEPT_SOURCE=${PROJECT_SOURCE_DIR})

@@ -1,0 +1,93 @@
+import copy
+
+import pytest
+import torch
+import torchvision
+
+import torch_percept as tp
+from bench.norm.resnet import fused
+from support import assert_close, needs_torchscript
+
+
+def trained(norm):
+    for values in norm.state_dict().values():
+        values.copy_(torch.rand(values.shape) + 1)
+    return norm.eval()
+
+
+@pytest.mark.parametrize(
+    ("norm", "shape"),
+    [
+        (torch.nn.BatchNorm1d(5), (3, 5)),
+        (torch.nn.BatchNorm2d(5, eps=0.1), (3, 5, 4, 4)),
+        (torch.nn.BatchNorm3d(5, affine=False), (3, 5, 2, 3, 4)),
+        (torch.nn.SyncBatchNorm(5), (3, 5, 4)),
+        (torchvision.ops.FrozenBatchNorm2d(5), (3, 5, 4, 4)),
+    ],
+    ids=lambda value: type(value).__name__,
+)
+def test_takes_the_place_of_a_norm(device, norm, shape):
+    norm = trained(copy.deepcopy(norm)).to(device)
+    x, residual = torch.randn(2, *shape, device=device)
+    module = tp.nn.BatchNormAct.from_batch_norm(norm, "relu")
+    assert_close(module(x, residual), (norm(x) + residual).relu())
+    learning = [name for name, values in module.named_parameters() if values.requires_grad]
+    assert learning == [name for name, _ in norm.named_parameters()]
+
+    loaded = tp.nn.BatchNormAct(5, norm.eps, affine=norm.weight is not None, device=device)
+    state = norm.state_dict()
+    loaded.load_state_dict(state)
+    assert state.keys() == norm.state_dict().keys()
+    assert_close(loaded(x), norm(x))
+
+
+def test_the_state_goes_back_and_is_its_own():
+    norm = trained(torch.nn.BatchNorm2d(3))
+    module, back = tp.nn.BatchNormAct.from_batch_norm(norm), torch.nn.BatchNorm2d(3)
+    back.load_state_dict(module.state_dict())
+    torch.testing.assert_close(back.state_dict(), norm.state_dict())
+    trained(module)
+    torch.testing.assert_close(back.state_dict(), norm.state_dict())
+
+
+def test_training_leaves_the_statistics_alone():
+    module = trained(tp.nn.BatchNormAct(3)).train()
+    before = copy.deepcopy(module.state_dict())
+    module(torch.ones(4, 3)).sum().backward()
+    torch.testing.assert_close(module.state_dict(), before)
+    assert module.bias.grad.tolist() == [4, 4, 4]
+
+
+@pytest.mark.parametrize(
+    "norm",
+    [
+        torch.nn.BatchNorm2d(3, track_running_stats=False),
+        torch.nn.LazyBatchNorm2d(),
+        torch.nn.ReLU(),
+    ],
+)
+def test_needs_running_statistics(norm):
+    with pytest.raises(ValueError, match="must have running statistics"):
+        tp.nn.BatchNormAct.from_batch_norm(norm)
+
+
+def test_names_an_unknown_activation():
+    with pytest.raises(ValueError, match="got 'ReLU'"):
+        tp.nn.BatchNormAct(3, activation="ReLU")
+
+
+@needs_torchscript
+@pytest.mark.parametrize("affine", [False, True])
+def test_scripts(affine):
+    module = trained(tp.nn.BatchNormAct(3, affine=affine, activation="leaky_relu"))
+    x, scripted = torch.randn(2, 3, 4), torch.jit.script(module)
+    assert torch.equal(scripted(x), module(x))
+    assert torch.equal(scripted(x, -x), module(x, -x))
+
+
+def test_resnet_gives_the_same_logits(device):
+    model = torchvision.models.resnet18().to(device, torch.float64)
+    images = torch.randn(4, 3, 64, 64, dtype=torch.float64, device=device)
+    with torch.no_grad():
+        model(images)  # moves the statistics
+        assert_close(fused(model.eval())(images), model(images))

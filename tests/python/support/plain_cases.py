@@ -1,0 +1,131 @@
+"""One call of each operator that has no batch of feature maps, for the rules that all follow."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import pytest
+import torch
+
+import torch_percept as tp
+
+
+@dataclass
+class PlainCase:
+    function: Callable  # takes a list of tensors and gives another; can be scripted
+    make: Callable  # the inputs, for a size
+    synchronises: bool = False
+    has_gradient: bool = False
+
+    def inputs(self, device, size=23):
+        return [x.to(device) for x in self.make(size)]
+
+
+def gpb(x: list[torch.Tensor]):
+    found = tp.gpb(x[0], textons=8, eigenvectors=4)
+    return [found.thin, found.oriented, found.textons, found.eigenvectors]
+
+
+def kmeans(x: list[torch.Tensor]):
+    labels, centres = tp.kmeans(x[0], 5, iterations=3, seed=1)
+    return [labels, centres]
+
+
+def half_disc_gradients(x: list[torch.Tensor]):
+    return [tp.half_disc_gradients(x[0], 6, 4, 1.0)]
+
+
+def parabola_smooth(x: list[torch.Tensor]):
+    return [tp.parabola_smooth(x[0], 4)]
+
+
+def oriented_nms(x: list[torch.Tensor]):
+    return [tp.oriented_nms(x[0])]
+
+
+def intervening_contour(x: list[torch.Tensor]):
+    return [tp.intervening_contour(x[0])]
+
+
+def ncut_eigenvectors(x: list[torch.Tensor]):
+    values, vectors = tp.ncut_eigenvectors(x[0], 4)
+    return [values, vectors]
+
+
+def skeletonize(x: list[torch.Tensor]):
+    return [tp.skeletonize(x[0])]
+
+
+def voxelize(x: list[torch.Tensor]):
+    voxels, coords, counts = tp.voxelize(
+        x[0], [0.1, 0.2, 1.0], [0.0, 0.0, 0.0, 1.0, 1.0, 1.0], 3, 40
+    )
+    return [voxels, coords, counts]
+
+
+def padded_pillars(x: list[torch.Tensor]):
+    size, limits = [0.1, 0.2, 1.0], [0.0, 0.0, 0.0, 1.0, 1.0, 1.0]
+    voxels, coords, counts = tp.voxelize(x[0], size, limits, 3, 60, padded=True)
+    return [tp.pillar_features(voxels, coords, counts, size, limits), coords, counts]
+
+
+def scatter_pillars(x: list[torch.Tensor]):
+    return [tp.scatter_pillars(x[0], x[1], 2, (5, 7))]
+
+
+def decode_centers(x: list[torch.Tensor]):
+    heads = x[0].split([3, 2, 1, 3, 2, 2], 1)
+    boxes, scores, labels = tp.decode_centers(
+        heads[0], heads[1], heads[2], heads[3], heads[4],
+        cell_size=(0.5, 0.25), origin=(-1.0, 2.0), top_k=9, velocity=heads[5],
+    )  # fmt: skip
+    return [boxes, scores, labels]
+
+
+def box_iou_bev(x: list[torch.Tensor]):
+    return [tp.box_iou_bev(x[0], x[1])]
+
+
+def nms(x: list[torch.Tensor]):
+    return [tp.nms_bev(x[0], x[1], 0.3, x[2]), tp.nms_circle(x[0][:, :2], x[1], 0.2)]
+
+
+def padded_nms(x: list[torch.Tensor]):
+    return [
+        tp.nms_bev(x[0], x[1], 0.3, padded=True),
+        tp.nms_circle(x[0][:, :2], x[1], 0.2, x[2], padded=True),
+    ]
+
+
+def detections(n):
+    return [torch.rand(9 * n, 5), torch.rand(9 * n), torch.randint(3, (9 * n,))]
+
+
+PLAIN = [
+    PlainCase(voxelize, lambda n: [torch.rand(20 * n, 4)], synchronises=True),
+    PlainCase(padded_pillars, lambda n: [torch.rand(20 * n, 5)]),
+    PlainCase(
+        scatter_pillars,
+        lambda n: [torch.rand(3 * n, 16), torch.randint(-1, 6, (3 * n, 4))],
+        has_gradient=True,
+    ),
+    PlainCase(decode_centers, lambda n: [torch.randn(n, 13, 6, 7)]),
+    PlainCase(box_iou_bev, lambda n: [torch.rand(n, 5), torch.rand(n + 17, 5)]),
+    PlainCase(nms, detections, synchronises=True),
+    PlainCase(padded_nms, detections),
+    PlainCase(gpb, lambda n: [torch.rand(3, n, 30)], synchronises=True),
+    PlainCase(kmeans, lambda n: [torch.rand(9 * n, 4)], synchronises=True),
+    PlainCase(half_disc_gradients, lambda n: [torch.randint(6, (n, 70))]),
+    PlainCase(parabola_smooth, lambda n: [torch.rand(8, n, 70)]),
+    PlainCase(oriented_nms, lambda n: [torch.rand(8, n, 70)]),
+    PlainCase(intervening_contour, lambda n: [torch.rand(n, 70)]),
+    PlainCase(ncut_eigenvectors, lambda n: [torch.rand(40, n, 30)], synchronises=True),
+    PlainCase(skeletonize, lambda n: [torch.rand(n, 70) < 0.8], synchronises=True),
+]
+
+
+def _over(cases):
+    return pytest.mark.parametrize("case", cases, ids=lambda case: case.function.__name__)
+
+
+every_plain_operator = _over(PLAIN)
+every_capturable_operator = _over([case for case in PLAIN if not case.synchronises])

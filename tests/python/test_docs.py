@@ -1,0 +1,53 @@
+"""The manual's examples run, its signatures are the real ones, and its links lead somewhere."""
+
+import inspect
+import re
+from pathlib import Path
+
+import pytest
+
+import torch_percept as tp
+
+ROOT = Path(__file__).parents[2]
+PAGES = {
+    path: path.read_text(encoding="utf-8")
+    for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+}
+BLOCKS = [
+    (path.name, code)
+    for path, text in PAGES.items()
+    for code in re.findall(r"```python\n(.*?)```", text, re.S)
+]
+
+
+@pytest.mark.parametrize(
+    ("page", "code"), [pytest.param(*b, id=b[0]) for b in BLOCKS if "import " in b[1]]
+)
+def test_example_runs(page, code):
+    exec(compile(code, page, "exec"), {})
+
+
+def test_signatures_are_the_real_ones():
+    pattern = r"^(?:\w+ = )?tp\.(\w+)\((.*?)\)(?: *#[^\n]*)?$"
+    shown = [
+        found
+        for _, code in BLOCKS
+        if "import " not in code
+        for found in re.findall(pattern, code, re.S | re.M)
+    ]
+    assert len(shown) > 10
+    for name, parameters in shown:
+        documented = inspect.signature(
+            eval(f"lambda {' '.join(parameters.split())}: 0")
+        ).parameters.values()
+        real = inspect.signature(getattr(tp, name)).parameters.values()
+        assert list(documented) == [p.replace(annotation=p.empty) for p in real], name
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda path: path.name)
+def test_links_lead_somewhere(page):
+    prose = re.sub(r"```.*?```", "", PAGES[page], flags=re.S)
+    for file, heading in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", prose):
+        target = (page.parent / file).resolve() if file else page
+        assert target.exists()
+        assert not heading or re.search(rf"(?im)^#+ {heading.replace('-', '.')}$", PAGES[target])
