@@ -10,6 +10,8 @@ from torch import Tensor
 Contender = Callable[..., Callable[[], Tensor]]
 
 OURS = "torch-percept"
+COPY = "copy"  # of as many bytes as the row reads and writes
+ZEROS = "zeros"  # a new tensor of the result's size
 
 
 def plain(function: Callable[..., Tensor]) -> Contender:
@@ -60,7 +62,6 @@ class Case:
     targets: Sequence[Target] = ()
     features: int = 2  # the leading inputs that take the row's type and get gradients
     backward: bool = False
-
-    @property
-    def dtypes(self) -> Sequence[torch.dtype]:
-        return (torch.float32, torch.float16) if self.device == "cuda" else (torch.float32,)
+    beside: str | None = None  # COPY or ZEROS
+    by_wall_clock: bool = False  # for what waits for the GPU: the whole call, from a warm cache
+    dtypes: Sequence[torch.dtype] = ()  # by default float32, and on CUDA float16 too

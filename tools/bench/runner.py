@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 import torch
 from torch import Tensor
 
-from bench.case import OURS, Case, Contender, Row
+from bench.case import COPY, OURS, ZEROS, Case, Contender, Row
 from bench.timing import Ceilings, median_seconds, peak_cuda_bytes
 
 _TOLERANCE = {torch.float32: 1e-5, torch.float16: 2e-3}
@@ -36,7 +36,7 @@ def _error(actual: Sequence[Tensor], expected: Sequence[Tensor]) -> float:
 
 def _measure(case: Case, inputs: list[Tensor], grad: Tensor | None, ceilings: Ceilings) -> Row:
     dtype = inputs[0].dtype
-    exact = [x.double() for x in inputs]
+    exact = [x.double() if x.is_floating_point() else x for x in inputs]
     expected = _prepare(case, lambda *x: lambda: case.reference(*x), exact, grad)()
 
     works = {OURS: _prepare(case, case.ours, inputs, grad)}
@@ -59,11 +59,16 @@ def _measure(case: Case, inputs: list[Tensor], grad: Tensor | None, ceilings: Ce
         else:
             absent[name] = f"relative error {errors[name]:.1e}"
 
-    seconds = median_seconds(works, case.device)
+    moved = sum(x.nbytes for x in [*inputs, *results, *([] if grad is None else [grad])])
+    if case.beside == COPY:
+        source, target = (torch.rand(moved // 8, device=case.device) for _ in range(2))
+        works[COPY] = lambda: [target.copy_(source)]
+    if case.beside == ZEROS:
+        works[ZEROS] = lambda: [torch.zeros_like(results[0])]
+    seconds = median_seconds(works, case.device, case.by_wall_clock)
     dtype_name = str(dtype).removeprefix("torch.")
     flops = case.flops if grad is None else 2 * case.flops
-    moved = sum(x.nbytes for x in [*inputs, *results, *([] if grad is None else [grad])])
-    arithmetic_seconds = flops / ceilings.flops[dtype_name]
+    arithmetic_seconds = flops / ceilings.flops.get(dtype_name, ceilings.flops["float32"])
     return Row(
         case=case.name,
         device=case.device,
@@ -81,7 +86,8 @@ def _measure(case: Case, inputs: list[Tensor], grad: Tensor | None, ceilings: Ce
 
 
 def run_case(case: Case, ceilings: Ceilings) -> Iterator[Row]:
-    for dtype in case.dtypes:
+    usual = (torch.float32, torch.float16) if case.device == "cuda" else (torch.float32,)
+    for dtype in case.dtypes or usual:
         torch.manual_seed(0)
         with torch.device(case.device):
             inputs = [x.to(dtype) if i < case.features else x for i, x in enumerate(case.inputs())]

@@ -54,6 +54,16 @@ def near_floor(factor: float) -> Target:
     return judge
 
 
+def near(factor: float, yardstick: str) -> Target:
+    """At most `factor` times the case's COPY or ZEROS."""
+
+    def judge(row: Row, _: Sequence[Row]) -> Verdict:
+        ratio = row.seconds[OURS] / row.seconds[yardstick]
+        return Verdict(f"at most {factor:g}x {yardstick}", f"{ratio:.2f}x", ratio <= factor)
+
+    return judge
+
+
 def less_memory(factor: float, than: str) -> Target:
     """At most one `factor`-th of a contender's peak memory."""
 

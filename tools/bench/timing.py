@@ -23,6 +23,11 @@ def _cpu_seconds(work: Work) -> float:
     return time.perf_counter() - start
 
 
+def _synchronised_seconds(work: Work) -> float:
+    torch.cuda.synchronize()
+    return _cpu_seconds(work) + _cpu_seconds(torch.cuda.synchronize)
+
+
 @cache
 def _larger_than_l2() -> torch.Tensor:
     return torch.zeros(1 << 26, device="cuda")
@@ -40,9 +45,13 @@ def _cuda_seconds(work: Work) -> float:
     return float(start.elapsed_time(end)) / 1e3
 
 
-def median_seconds(works: Mapping[str, Work], device: str) -> dict[str, float]:
+def median_seconds(
+    works: Mapping[str, Work], device: str, by_wall_clock: bool = False
+) -> dict[str, float]:
     """Times the works in turns, so that a drifting machine affects all alike."""
     clock, turn = (_cuda_seconds, 0.005) if device == "cuda" else (_cpu_seconds, 0.15)
+    if device == "cuda" and by_wall_clock:
+        clock = _synchronised_seconds
     samples: dict[str, list[float]] = {name: [] for name in works}
     for work in works.values():
         clock(work)

@@ -1,5 +1,6 @@
 """correlation at the shapes of PWC-Net, FlowNetC and DispNet."""
 
+from dataclasses import replace
 from functools import partial
 
 import torch
@@ -85,7 +86,14 @@ def _case(
     )
 
 
-CASES = [
+def _small_case(device: str) -> Case:
+    """PWC-Net's coarsest level, where the call costs as much as the work."""
+    case = _case(device, "PWC level 6", (1, 196, 7, 16), (9, 9), 1)
+    peers = {name: case.peers[name] for name in (SAMPLER, "eager shifts")}
+    return replace(case, peers=peers, targets=(), by_wall_clock=True)
+
+
+CASES = [_small_case(device) for device in ("cpu", "cuda")] + [
     _case(device, name, shape, patch, step)
     for device in ("cpu", "cuda")
     for name, shape, patch, step in (

@@ -1,0 +1,1 @@
+"""gPb: its time by stage, and its accuracy."""

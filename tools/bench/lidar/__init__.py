@@ -1,0 +1,5 @@
+"""The lidar stages' cases."""
+
+from bench.lidar.stages import CASES
+
+__all__ = ["CASES"]

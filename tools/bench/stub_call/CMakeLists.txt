@@ -1,0 +1,5 @@
+percept_add_cpu_kernels(stub_call_kernels SOURCES kernel.cpp LINK percept::dispatch)
+add_executable(stub_call main.cpp)
+percept_embed_cpu_kernels(stub_call stub_call_kernels)
+target_link_libraries(stub_call PRIVATE percept::percept percept::dispatch)
+set_target_properties(stub_call PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
