@@ -1,4 +1,4 @@
-// Bytes: vectors of them, whose arithmetic wraps, and copies that bypass the cache.
+// Vectors of bytes, whose arithmetic wraps.
 #pragma once
 
 #include <cstdint>
@@ -38,28 +38,6 @@ PERCEPT_INLINE Vec<float> widen_bytes(const std::uint8_t* source) {
   return _mm_cvtepi32_ps(_mm_unpacklo_epi16(_mm_unpacklo_epi8(_mm_loadu_si32(source), zero), zero));
 #else
   return Vec<float>::load_unaligned(source);
-#endif
-}
-
-// A copy that does not read the target's cache lines first, and leaves them out of the cache. Call
-// finish_streaming() before another thread reads them.
-inline void stream_bytes(void* target, const void* source, std::int64_t bytes) {
-  auto* to = static_cast<char*>(target);
-  const auto* from = static_cast<const char*>(source);
-#ifdef __SSE2__
-  if (reinterpret_cast<std::uintptr_t>(to) % 16 == 0) {
-    for (; bytes >= 16; bytes -= 16, to += 16, from += 16) {
-      _mm_stream_si128(reinterpret_cast<__m128i*>(to),
-                       _mm_loadu_si128(reinterpret_cast<const __m128i*>(from)));
-    }
-  }
-#endif
-  std::memcpy(to, from, bytes);
-}
-
-inline void finish_streaming() {
-#ifdef __SSE2__
-  _mm_sfence();
 #endif
 }
 

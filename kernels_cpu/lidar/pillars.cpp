@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
-#include "kernels_cpu/bytes.h"
 #include "kernels_cpu/storage.h"
+#include "kernels_cpu/streaming.h"
 #include "kernels_cpu/tasks.h"
 
 namespace percept::cpu {

@@ -15,11 +15,6 @@ using dispatch::View;
 constexpr int kThreads = 256;
 constexpr int kWarps = kThreads / kWarp;
 
-void clear(void* memory, std::int64_t bytes, const dispatch::Context& context) {
-  device_traits(context);
-  fill_bytes(context, memory, 0, bytes);
-}
-
 struct MagnitudeParams {
   View<6> tensor;
   double* largest;
@@ -112,7 +107,7 @@ __global__ void __launch_bounds__(kThreads) finish_kernel(const __grid_constant_
 }  // namespace
 
 Magnitude::Magnitude(dispatch::Context& context) : value_(context.scratch<double>(1)) {
-  clear(value_, sizeof(double), context);
+  fill_bytes(context, value_, 0, sizeof(double));
 }
 
 void Magnitude::include(const View<6>& tensor, const dispatch::Context& context) const {
@@ -149,7 +144,7 @@ Accumulator::Accumulator(const View<4>& target, double factor, SumBound sum_boun
   const bool in_place = !bound.is_fixed_point() && sum_bytes == element_size(target.dtype) &&
                         target.stride[1] == 1 && channels == target.size[1];
   sums = in_place ? target.data : context.scratch<char>(bytes);
-  clear(sums, bytes, context);
+  fill_bytes(context, sums, 0, bytes);
 }
 
 void Accumulator::finish(const View<4>& target, const dispatch::Context& context) const {

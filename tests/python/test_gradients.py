@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from support import LAYOUTS, TOLERANCE, assert_close
+from support import LAYOUTS, TOLERANCE, assert_close, at_thread_counts
 from support.cases import every_case, every_operator
 
 
@@ -91,14 +91,10 @@ def test_under_autocast(case, device):
 def test_repeat_bit_for_bit_when_asked(case, backend, dtype):
     inputs = case.inputs(backend, dtype, batch=1, grow=20)
     grad = torch.randn_like(case(*inputs))
-    first, threads = case.gradients(inputs, grad), torch.get_num_threads()
+    first = case.gradients(inputs, grad)
     assert_all_close(first, case.reference_gradients(inputs, grad), dtype)
-    try:
-        for count in (1, 3, 7):
-            torch.set_num_threads(count)
-            assert all(map(torch.equal, case.gradients(inputs, grad), first))
-    finally:
-        torch.set_num_threads(threads)
+    for again in at_thread_counts(lambda: case.gradients(inputs, grad)):
+        assert all(map(torch.equal, again, first))
 
 
 @every_operator

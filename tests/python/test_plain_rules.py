@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import torch
 
-from support import needs_torchscript, on_a_busy_stream
+from support import at_thread_counts, in_a_forked_worker, needs_torchscript, on_a_busy_stream
 from support.compilers import Wrapper, opcheck_calls, reloaded
 from support.plain_cases import every_plain_operator
 
@@ -44,15 +44,12 @@ def test_empty_inputs(case, device):
 @every_plain_operator
 def test_repeats_bit_for_bit(case, backend):
     inputs = case.inputs(backend, 150)
-    expected, threads = case.function(inputs), torch.get_num_threads()
+    expected = case.function(inputs)
     # Dense algebra repeats at one thread count.
     varies = case.function.__name__ in ("gpb", "ncut_eigenvectors")
-    try:
-        for count in [threads] if varies else [1, 3, 7]:
-            torch.set_num_threads(count)
-            assert_same(case.function(inputs), expected)
-    finally:
-        torch.set_num_threads(threads)
+    counts = [torch.get_num_threads()] if varies else [1, 3, 7]
+    for results in at_thread_counts(lambda: case.function(inputs), counts):
+        assert_same(results, expected)
 
 
 @every_plain_operator
@@ -67,14 +64,8 @@ def test_threads_call_at_once(case, device):
 def test_forked_worker_after_the_parent_used_threads(case):
     inputs = case.inputs("cpu", 150)
     expected = case.function(inputs)
-    loader = torch.utils.data.DataLoader(
-        [0],
-        num_workers=1,
-        collate_fn=lambda _: case.function(inputs),
-        multiprocessing_context="fork",
-        timeout=60,
-    )
-    torch.testing.assert_close(next(iter(loader)), expected, atol=1e-3, rtol=0)
+    results = in_a_forked_worker(lambda: case.function(inputs))
+    torch.testing.assert_close(results, expected, atol=1e-3, rtol=0)
 
 
 @every_plain_operator

@@ -5,7 +5,14 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import torch
 
-from support import LAYOUTS, TOLERANCE, assert_close, on_a_busy_stream
+from support import (
+    LAYOUTS,
+    TOLERANCE,
+    assert_close,
+    at_thread_counts,
+    in_a_forked_worker,
+    on_a_busy_stream,
+)
 from support.cases import every_case, every_cost_volume, every_operator
 
 
@@ -48,13 +55,8 @@ def test_meta_tensors(case):
 @every_operator
 def test_repeats_bit_for_bit_at_any_thread_count(case, backend):
     inputs = case.inputs(backend, grow=20)
-    expected, threads = case(*inputs), torch.get_num_threads()
-    try:
-        for count in (1, 3, 7):
-            torch.set_num_threads(count)
-            assert torch.equal(case(*inputs), expected)
-    finally:
-        torch.set_num_threads(threads)
+    expected = case(*inputs)
+    assert all(torch.equal(out, expected) for out in at_thread_counts(lambda: case(*inputs)))
 
 
 @every_operator
@@ -79,14 +81,7 @@ def test_autocast_narrows_the_features_alone(case, device, dtype):
 def test_forked_worker_after_the_parent_used_threads(case):
     inputs = case.inputs("cpu", grow=20)
     expected = case(*inputs)
-    loader = torch.utils.data.DataLoader(
-        [0],
-        num_workers=1,
-        collate_fn=lambda _: case(*inputs),
-        multiprocessing_context="fork",
-        timeout=60,
-    )
-    assert torch.equal(next(iter(loader)), expected)
+    assert torch.equal(in_a_forked_worker(lambda: case(*inputs)), expected)
 
 
 @every_operator

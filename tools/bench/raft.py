@@ -5,7 +5,7 @@ from copy import copy
 import torch
 from torchvision.models.optical_flow import raft_large
 
-from bench.timing import median_seconds, peak_cuda_bytes
+from bench.timing import median_seconds, peak_bytes
 from torch_percept.compat.torchvision import CorrBlock
 
 
@@ -23,7 +23,7 @@ def main() -> None:
                     model(*images)
                 model.corr_block = block
 
-            seconds, peak = median_seconds({name: run}, "cuda")[name], peak_cuda_bytes(run)
+            seconds, peak = median_seconds({name: run}, "cuda")[name], peak_bytes(run, "cuda")
             precision = "autocast" if half else "float32"
             print(f"{name:14} {precision:9} {seconds * 1e3:6.1f} ms {peak / 1e9:6.2f} GB")
 

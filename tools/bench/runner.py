@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from bench.case import COPY, OURS, ZEROS, Case, Contender, Row
-from bench.timing import Ceilings, median_seconds, peak_cuda_bytes
+from bench.timing import Ceilings, median_seconds, peak_bytes
 
 _TOLERANCE = {torch.float32: 1e-5, torch.float16: 2e-3}
 # Peers may use TF32 or sum in half precision. Beyond this they compute something else.
@@ -80,7 +80,7 @@ def _measure(case: Case, inputs: list[Tensor], grad: Tensor | None, ceilings: Ce
         arithmetic_share=arithmetic_seconds / seconds[OURS],
         seconds=seconds,
         errors=errors,
-        peak_bytes={n: peak_cuda_bytes(w) for n, w in works.items() if case.device == "cuda"},
+        peak_bytes={n: peak_bytes(w, "cuda") for n, w in works.items() if case.device == "cuda"},
         absent=absent,
     )
 

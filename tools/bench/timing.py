@@ -66,8 +66,18 @@ def median_seconds(
     return {name: statistics.median(times) for name, times in samples.items()}
 
 
-def peak_cuda_bytes(work: Work) -> int:
+def _resident_bytes(field: str) -> int:
+    status = Path("/proc/self/status").read_text(encoding="utf-8")
+    return 1024 * int(re.findall(rf"{field}:\s*(\d+)", status)[0])
+
+
+def peak_bytes(work: Work, device: str) -> int:
     """The most that `work` holds at once, its result included."""
+    if device == "cpu":
+        Path("/proc/self/clear_refs").write_text("5", encoding="utf-8")  # resets the peak
+        before = _resident_bytes("VmRSS")
+        work()
+        return _resident_bytes("VmHWM") - before
     before = torch.cuda.memory_allocated()
     torch.cuda.reset_peak_memory_stats()
     work()

@@ -50,6 +50,29 @@ def run_python(code, **environment):
     )
 
 
+def at_thread_counts(function, counts=(1, 3, 7)):
+    """The results of calling `function` with each number of threads."""
+    before, results = torch.get_num_threads(), []
+    try:
+        for count in counts:
+            torch.set_num_threads(count)
+            results.append(function())
+    finally:
+        torch.set_num_threads(before)
+    return results
+
+
+def in_a_forked_worker(function):
+    loader = torch.utils.data.DataLoader(
+        [0],
+        num_workers=1,
+        collate_fn=lambda _: function(),
+        multiprocessing_context="fork",
+        timeout=60,
+    )
+    return next(iter(loader))
+
+
 def on_a_busy_stream(function, inputs):
     """The inputs arrive late on a side stream, so a kernel on another stream would see zeros."""
     late = [torch.zeros_like(x) for x in inputs]

@@ -1,17 +1,13 @@
 """Times gPb stage by stage at 481x321, and whole at larger sizes, with its peak memory."""
 
 import argparse
-import re
-import statistics
-import time
-from collections.abc import Callable
-from pathlib import Path
 
 import torch
 from skimage import data
 from torch import Tensor
 
 import torch_percept as tp
+from bench.timing import Work, median_seconds, peak_bytes
 
 SIZES = {"481x321": (321, 481), "720p": (720, 1280), "1080p": (1080, 1920), "4K": (2160, 3840)}
 MOST_SECONDS, MOST_GB_PER_MEGAPIXEL = {"cpu": 3, "cuda": 0.15}, 1.5
@@ -29,36 +25,7 @@ def mosaic(height: int, width: int) -> Tensor:
     return torch.cat(rows, 1)[:, :height, :width].contiguous()
 
 
-def _seconds(work: Callable[[], object], device: str, runs: int) -> float:
-    """By the wall clock, since the host's share counts."""
-    times = []
-    for _ in range(runs):
-        start = time.perf_counter()
-        work()
-        if device == "cuda":
-            torch.cuda.synchronize()
-        times.append(time.perf_counter() - start)
-    return statistics.median(times)
-
-
-def _peak_bytes(work: Callable[[], object], device: str) -> int:
-    if device == "cuda":
-        torch.cuda.reset_peak_memory_stats()
-        work()
-        return torch.cuda.max_memory_allocated()
-
-    def resident(field: str) -> int:
-        return 1024 * int(
-            re.findall(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[0]
-        )
-
-    Path("/proc/self/clear_refs").write_text("5")  # resets the peak
-    before = resident("VmRSS")
-    work()
-    return resident("VmHWM") - before
-
-
-def _stages(image: Tensor) -> dict[str, Callable[[], object]]:
+def _stages(image: Tensor) -> dict[str, Work]:
     """Each with the inputs that it has inside `gpb`."""
     ops, rgb = torch.ops.percept, image / 255
     responses = ops._texton_responses(rgb).flatten(1).T
@@ -90,10 +57,8 @@ def _stages(image: Tensor) -> dict[str, Callable[[], object]]:
 def _report_size(name: str, device: str) -> None:
     image = mosaic(*SIZES[name]).to(device)
     megapixels = image[0].numel() / 1e6
-    memory = _peak_bytes(lambda: tp.gpb(image), device) / 1e9 / megapixels
-    seconds = _seconds(
-        lambda: tp.gpb(image), device, 3 if device == "cuda" or megapixels < 1 else 1
-    )
+    memory = peak_bytes(lambda: tp.gpb(image), device) / 1e9 / megapixels
+    seconds = median_seconds({name: lambda: tp.gpb(image)}, device, by_wall_clock=True)[name]
     met = memory <= MOST_GB_PER_MEGAPIXEL and (name != "481x321" or seconds <= MOST_SECONDS[device])
     print(
         f"{device}, {name}: {seconds:.3f} s; per megapixel {seconds / megapixels:.2f} s "
@@ -111,8 +76,9 @@ def main() -> None:
     for device in [arguments.device] if arguments.device else here:
         for name in list(SIZES)[: None if device == "cuda" else -1]:
             _report_size(name, device)
-        for name, work in _stages(mosaic(*SIZES["481x321"]).to(device)).items():
-            print(f"  {name:20} {_seconds(work, device, 7) * 1e3:7.2f} ms")
+        stages = _stages(mosaic(*SIZES["481x321"]).to(device))
+        for name, seconds in median_seconds(stages, device, by_wall_clock=True).items():
+            print(f"  {name:20} {seconds * 1e3:7.2f} ms")
 
 
 if __name__ == "__main__":
