@@ -3,6 +3,8 @@
 #include <ATen/autocast_mode.h>
 #include <torch/csrc/autograd/autograd_not_implemented_fallback.h>
 
+#include <cstring>
+
 namespace percept::aten {
 namespace {
 
@@ -27,20 +29,18 @@ void autocast_features(const c10::OperatorHandle& op, torch::jit::Stack* stack) 
 
 }  // namespace
 
-void define(torch::Library& library, const char* schema) {
+Operator::Operator(torch::Library& library, const char* schema)
+    : library_(library), name_(schema, std::strcspn(schema, "(")) {
   library.def(schema, {at::Tag::pt2_compliant_tag});
 }
 
-void register_no_gradient(torch::Library& library, const char* name) {
-  library.impl(name, torch::dispatch(c10::DispatchKey::Autograd,
-                                     torch::autograd::autogradNotImplementedFallback()));
+Operator& Operator::no_gradient() {
+  library_.impl(name_.c_str(), Key::Autograd, torch::autograd::autogradNotImplementedFallback());
+  return *this;
 }
 
-void register_autocast(torch::Library& library, const char* name) {
-  for (const auto key : {c10::DispatchKey::AutocastCPU, c10::DispatchKey::AutocastCUDA}) {
-    library.impl(
-        name, torch::dispatch(key, torch::CppFunction::makeFromBoxedFunction<autocast_features>()));
-  }
+Operator& Operator::autocast() {
+  return boxed_on<autocast_features>(Key::AutocastCPU, Key::AutocastCUDA);
 }
 
 }  // namespace percept::aten

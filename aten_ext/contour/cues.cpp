@@ -55,9 +55,12 @@ Tensor parabola(const Tensor& cues, std::int64_t radius) {
 }
 
 TORCH_LIBRARY_FRAGMENT(percept, m) {
-  define_without_gradient<half_disc>(
-      m, "half_disc_gradients(Tensor labels, int bins, int radius, float sigma=0.) -> Tensor");
-  define_without_gradient<parabola>(m, "parabola_smooth(Tensor cues, int radius) -> Tensor");
+  Operator(m, "half_disc_gradients(Tensor labels, int bins, int radius, float sigma=0.) -> Tensor")
+      .kernel<half_disc>()
+      .no_gradient();
+  Operator(m, "parabola_smooth(Tensor cues, int radius) -> Tensor")
+      .kernel<parabola>()
+      .no_gradient();
 }
 
 }  // namespace

@@ -138,10 +138,12 @@ std::tuple<Tensor, Tensor, Tensor, Tensor> detect(const Tensor& image, std::int6
 }
 
 TORCH_LIBRARY_FRAGMENT(percept, m) {
-  define_without_gradient<detect>(
+  Operator(
       m,
       "gpb(Tensor image, *, int textons=64, int eigenvectors=16, bool spectral=True, int seed=0, "
-      "bool sigmoid=True) -> (Tensor thin, Tensor oriented, Tensor texton_map, Tensor vectors)");
+      "bool sigmoid=True) -> (Tensor thin, Tensor oriented, Tensor texton_map, Tensor vectors)")
+      .kernel<detect>()
+      .no_gradient();
 }
 
 }  // namespace

@@ -70,10 +70,11 @@ std::tuple<Tensor, Tensor> cluster(const Tensor& points, std::int64_t clusters,
 }
 
 TORCH_LIBRARY_FRAGMENT(percept, m) {
-  define_without_gradient<cluster>(
-      m,
-      "kmeans(Tensor points, int clusters, *, int iterations=10, float sample=1., "
-      "int seed=0) -> (Tensor labels, Tensor centres)");
+  Operator(m,
+           "kmeans(Tensor points, int clusters, *, int iterations=10, float sample=1., "
+           "int seed=0) -> (Tensor labels, Tensor centres)")
+      .kernel<cluster>()
+      .no_gradient();
 }
 
 }  // namespace

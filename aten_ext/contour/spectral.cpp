@@ -74,11 +74,12 @@ std::tuple<Tensor, Tensor> eigenvectors(const Tensor& weights, std::int64_t coun
 }
 
 TORCH_LIBRARY_FRAGMENT(percept, m) {
-  define_without_gradient<affinity>(m, "intervening_contour(Tensor strength) -> Tensor");
-  define_without_gradient<eigenvectors>(
-      m,
-      "ncut_eigenvectors(Tensor affinity, int count=16, *, float tolerance=0.01, "
-      "int max_iterations=100) -> (Tensor values, Tensor vectors)");
+  Operator(m, "intervening_contour(Tensor strength) -> Tensor").kernel<affinity>().no_gradient();
+  Operator(m,
+           "ncut_eigenvectors(Tensor affinity, int count=16, *, float tolerance=0.01, "
+           "int max_iterations=100) -> (Tensor values, Tensor vectors)")
+      .kernel<eigenvectors>()
+      .no_gradient();
 }
 
 }  // namespace

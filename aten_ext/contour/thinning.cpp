@@ -41,8 +41,8 @@ Tensor skeleton(const Tensor& mask) {
 }
 
 TORCH_LIBRARY_FRAGMENT(percept, m) {
-  define_without_gradient<suppress>(m, "oriented_nms(Tensor oriented) -> Tensor");
-  define_without_gradient<skeleton>(m, "skeletonize(Tensor mask) -> Tensor");
+  Operator(m, "oriented_nms(Tensor oriented) -> Tensor").kernel<suppress>().no_gradient();
+  Operator(m, "skeletonize(Tensor mask) -> Tensor").kernel<skeleton>().no_gradient();
 }
 
 }  // namespace

@@ -14,7 +14,7 @@ namespace {
 
 using at::Tensor;
 
-Tensor forward(const Tensor& left, const Tensor& right, std::int64_t disparities) {
+Tensor concat_forward(const Tensor& left, const Tensor& right, std::int64_t disparities) {
   const Checks check("concat_cost_volume");
   check_feature_pair(check, {"left", left}, {"right", right});
   check.in_range("disparities", disparities, 1, dispatch::kMaxShifts);
@@ -26,7 +26,7 @@ Tensor forward(const Tensor& left, const Tensor& right, std::int64_t disparities
   return out;
 }
 
-std::tuple<Tensor, Tensor> backward(const Tensor& grad) {
+std::tuple<Tensor, Tensor> concat_backward(const Tensor& grad) {
   const Checks check("_concat_cost_volume_backward");
   check.rank({"grad", grad}, 5, "[B, 2C, D, H, W]");
   check.floating({"grad", grad});
@@ -50,25 +50,25 @@ struct Concat : torch::autograd::Function<Concat> {
 
   static variable_list backward(AutogradContext*, const variable_list& grad) {
     static const auto op =
-        find_operator<decltype(aten::backward)>("percept::_concat_cost_volume_backward");
+        find_operator<decltype(concat_backward)>("percept::_concat_cost_volume_backward");
     const auto [left, right] = op.call(grad[0]);
     return {left, right, Tensor()};
   }
 };
 
-Tensor autograd(const Tensor& left, const Tensor& right, std::int64_t disparities) {
+Tensor concat_autograd(const Tensor& left, const Tensor& right, std::int64_t disparities) {
   return Concat::apply(left, right, disparities);
 }
 
 TORCH_LIBRARY_FRAGMENT(percept, m) {
-  define(m, "concat_cost_volume(Tensor left, Tensor right, int disparities) -> Tensor");
-  register_for_devices<forward>(m, "concat_cost_volume");
-  register_autograd<autograd>(m, "concat_cost_volume");
-  register_autocast(m, "concat_cost_volume");
+  Operator(m, "concat_cost_volume(Tensor left, Tensor right, int disparities) -> Tensor")
+      .kernel<concat_forward>()
+      .gradient<concat_autograd>()
+      .autocast();
 
-  define(m, "_concat_cost_volume_backward(Tensor grad) -> (Tensor, Tensor)");
-  register_for_devices<backward>(m, "_concat_cost_volume_backward");
-  register_no_gradient(m, "_concat_cost_volume_backward");
+  Operator(m, "_concat_cost_volume_backward(Tensor grad) -> (Tensor, Tensor)")
+      .kernel<concat_backward>()
+      .no_gradient();
 }
 
 }  // namespace
@@ -77,7 +77,7 @@ TORCH_LIBRARY_FRAGMENT(percept, m) {
 at::Tensor concat_cost_volume(const at::Tensor& left, const at::Tensor& right,
                               std::int64_t disparities) {
   static const auto op =
-      aten::find_operator<decltype(aten::forward)>("percept::concat_cost_volume");
+      aten::find_operator<decltype(aten::concat_forward)>("percept::concat_cost_volume");
   return op.call(left, right, disparities);
 }
 

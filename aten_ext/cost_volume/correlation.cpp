@@ -85,18 +85,18 @@ Tensor groupwise(const Tensor& left, const Tensor& right, std::int64_t dispariti
 }
 
 TORCH_LIBRARY_FRAGMENT(percept, m) {
-  define(m,
-         "correlation(Tensor f1, Tensor f2, int[2] kernel_size=1, int[2] patch_size=1, "
-         "int[2] stride=1, int[2] padding=0, int[2] dilation=1, int[2] dilation_patch=1, *, "
-         "float scale=1.0) -> Tensor");
-  register_composite<correlate>(m, "correlation");
-  register_autocast(m, "correlation");
+  Operator(m,
+           "correlation(Tensor f1, Tensor f2, int[2] kernel_size=1, int[2] patch_size=1, "
+           "int[2] stride=1, int[2] padding=0, int[2] dilation=1, int[2] dilation_patch=1, *, "
+           "float scale=1.0) -> Tensor")
+      .composite<correlate>()
+      .autocast();
 
-  define(
+  Operator(
       m,
-      "groupwise_cost_volume(Tensor left, Tensor right, int disparities, int groups=1) -> Tensor");
-  register_composite<groupwise>(m, "groupwise_cost_volume");
-  register_autocast(m, "groupwise_cost_volume");
+      "groupwise_cost_volume(Tensor left, Tensor right, int disparities, int groups=1) -> Tensor")
+      .composite<groupwise>()
+      .autocast();
 }
 
 }  // namespace

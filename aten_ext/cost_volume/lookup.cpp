@@ -18,10 +18,11 @@ using at::Tensor;
 using dispatch::Anchor;
 
 // A call's arguments, checked. Errors use the names of the public operator.
-class Problem {
+class LookupProblem {
  public:
-  Problem(const Tensor& f1, at::TensorList levels, const Tensor& position, std::int64_t anchor,
-          at::IntArrayRef radius, std::int64_t dilation, bool bilinear, double scale)
+  LookupProblem(const Tensor& f1, at::TensorList levels, const Tensor& position,
+                std::int64_t anchor, at::IntArrayRef radius, std::int64_t dilation, bool bilinear,
+                double scale)
       : check(anchor == 0 ? "sample_cost_volume" : "pyramid_lookup"),
         f1_(f1),
         levels_(levels),
@@ -95,9 +96,10 @@ class Problem {
   double scale_;
 };
 
-Tensor forward(const Tensor& f1, at::TensorList levels, const Tensor& position, std::int64_t anchor,
-               at::IntArrayRef radius, std::int64_t dilation, bool bilinear, double scale) {
-  Problem problem(f1, levels, position, anchor, radius, dilation, bilinear, scale);
+Tensor lookup_forward(const Tensor& f1, at::TensorList levels, const Tensor& position,
+                      std::int64_t anchor, at::IntArrayRef radius, std::int64_t dilation,
+                      bool bilinear, double scale) {
+  LookupProblem problem(f1, levels, position, anchor, radius, dilation, bilinear, scale);
   Tensor out = empty_result(problem.shape(), f1.options());
   if (!out.is_meta() && out.numel() > 0) {
     run(dispatch::lookup_stub, f1, {problem.inputs(), problem.view_of_volume(out)});
@@ -106,11 +108,11 @@ Tensor forward(const Tensor& f1, at::TensorList levels, const Tensor& position, 
 }
 
 // Returns the gradients that are wanted, of f1, each level and the positions, in that order.
-variable_list backward(const Tensor& grad, const Tensor& f1, at::TensorList levels,
-                       const Tensor& position, std::int64_t anchor, at::IntArrayRef radius,
-                       std::int64_t dilation, bool bilinear, double scale,
-                       std::array<bool, 3> wanted) {
-  Problem problem(f1, levels, position, anchor, radius, dilation, bilinear, scale);
+variable_list lookup_backward(const Tensor& grad, const Tensor& f1, at::TensorList levels,
+                              const Tensor& position, std::int64_t anchor, at::IntArrayRef radius,
+                              std::int64_t dilation, bool bilinear, double scale,
+                              std::array<bool, 3> wanted) {
+  LookupProblem problem(f1, levels, position, anchor, radius, dilation, bilinear, scale);
   const auto [f1_wanted, levels_wanted, position_wanted] = wanted;
   problem.check.gradient(grad, problem.shape(), {"f1", f1});
   problem.check.that(bilinear || !position_wanted,
@@ -151,16 +153,17 @@ variable_list backward(const Tensor& grad, const Tensor& f1, at::TensorList leve
   return grads;
 }
 
-Tensor call(const Tensor& f1, at::TensorList levels, const Tensor& position, std::int64_t anchor,
-            at::IntArrayRef radius, std::int64_t dilation, bool bilinear, double scale) {
-  static const auto op = find_operator<decltype(forward)>("percept::_lookup");
+Tensor call_lookup(const Tensor& f1, at::TensorList levels, const Tensor& position,
+                   std::int64_t anchor, at::IntArrayRef radius, std::int64_t dilation,
+                   bool bilinear, double scale) {
+  static const auto op = find_operator<decltype(lookup_forward)>("percept::_lookup");
   return op.call(f1, levels, position, anchor, radius, dilation, bilinear, scale);
 }
 
-// Anchor, radius, dilation, bilinear and scale.
-using Settings = std::tuple<std::int64_t, std::vector<std::int64_t>, std::int64_t, bool, double>;
-
 struct Lookup : torch::autograd::Function<Lookup> {
+  // Anchor, radius, dilation, bilinear and scale.
+  using Settings = std::tuple<std::int64_t, std::vector<std::int64_t>, std::int64_t, bool, double>;
+
   static Tensor forward(AutogradContext* context, const Tensor& f1, at::TensorList levels,
                         const Tensor& position, const Settings& settings) {
     variable_list inputs{f1};
@@ -170,11 +173,11 @@ struct Lookup : torch::autograd::Function<Lookup> {
     save_settings(context, settings);
     const at::AutoDispatchBelowADInplaceOrView below_autograd;
     const auto& [anchor, radius, dilation, bilinear, scale] = settings;
-    return call(f1, levels, position, anchor, radius, dilation, bilinear, scale);
+    return call_lookup(f1, levels, position, anchor, radius, dilation, bilinear, scale);
   }
 
   static variable_list backward(AutogradContext* context, const variable_list& grad) {
-    static const auto op = find_operator<decltype(aten::backward)>("percept::_lookup_backward");
+    static const auto op = find_operator<decltype(lookup_backward)>("percept::_lookup_backward");
     const variable_list inputs = context->get_saved_variables();
     const std::size_t last = inputs.size() - 1;
     std::array<bool, 3> wanted{};
@@ -195,26 +198,26 @@ struct Lookup : torch::autograd::Function<Lookup> {
   }
 };
 
-Tensor autograd(const Tensor& f1, at::TensorList levels, const Tensor& position,
-                std::int64_t anchor, at::IntArrayRef radius, std::int64_t dilation, bool bilinear,
-                double scale) {
+Tensor lookup_autograd(const Tensor& f1, at::TensorList levels, const Tensor& position,
+                       std::int64_t anchor, at::IntArrayRef radius, std::int64_t dilation,
+                       bool bilinear, double scale) {
   return Lookup::apply(f1, levels, position,
-                       Settings{anchor, radius.vec(), dilation, bilinear, scale});
+                       Lookup::Settings{anchor, radius.vec(), dilation, bilinear, scale});
 }
 
 TORCH_LIBRARY_FRAGMENT(percept, m) {
-  define(m,
-         "_lookup(Tensor f1, Tensor[] levels, Tensor position, int anchor, int[2] radius, "
-         "int dilation, bool bilinear, float scale) -> Tensor");
-  register_for_devices<forward>(m, "_lookup");
-  register_autograd<autograd>(m, "_lookup");
-  register_autocast(m, "_lookup");
+  Operator(m,
+           "_lookup(Tensor f1, Tensor[] levels, Tensor position, int anchor, int[2] radius, "
+           "int dilation, bool bilinear, float scale) -> Tensor")
+      .kernel<lookup_forward>()
+      .gradient<lookup_autograd>()
+      .autocast();
 
-  define(m,
-         "_lookup_backward(Tensor grad, Tensor f1, Tensor[] levels, Tensor position, int anchor, "
-         "int[2] radius, int dilation, bool bilinear, float scale, bool[3] wanted) -> Tensor[]");
-  register_for_devices<backward>(m, "_lookup_backward");
-  register_no_gradient(m, "_lookup_backward");
+  Operator(m,
+           "_lookup_backward(Tensor grad, Tensor f1, Tensor[] levels, Tensor position, int anchor, "
+           "int[2] radius, int dilation, bool bilinear, float scale, bool[3] wanted) -> Tensor[]")
+      .kernel<lookup_backward>()
+      .no_gradient();
 }
 
 }  // namespace
@@ -231,8 +234,8 @@ void check_lookup_maps(const Checks& check, Named f1, Named level, Anchor anchor
 
 Tensor lookup(const Tensor& f1, at::TensorList levels, const Tensor& position, Anchor anchor,
               at::IntArrayRef radius, std::int64_t dilation, bool bilinear, double scale) {
-  return call(f1, levels, position, static_cast<std::int64_t>(anchor), radius, dilation, bilinear,
-              scale);
+  return call_lookup(f1, levels, position, static_cast<std::int64_t>(anchor), radius, dilation,
+                     bilinear, scale);
 }
 
 }  // namespace percept::aten

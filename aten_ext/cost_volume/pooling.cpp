@@ -44,7 +44,7 @@ void check_arguments(Named map, std::int64_t rows) {
   check.in_range("rows", rows, 1, 2);
 }
 
-Tensor forward(const Tensor& map, std::int64_t rows) {
+Tensor pool_forward(const Tensor& map, std::int64_t rows) {
   check_arguments({"map", map}, rows);
   Tensor out = empty_map(map, map.sym_size(2) / rows, map.sym_size(3) / 2);
   if (out.is_meta() || out.numel() == 0) return out;
@@ -54,7 +54,7 @@ Tensor forward(const Tensor& map, std::int64_t rows) {
   return pooled.strides() == out.strides() ? pooled : out.copy_(pooled);
 }
 
-Tensor backward(const Tensor& grad, c10::SymInt height, c10::SymInt width, std::int64_t rows) {
+Tensor pool_backward(const Tensor& grad, c10::SymInt height, c10::SymInt width, std::int64_t rows) {
   check_arguments({"grad", grad}, rows);
   Tensor out = empty_map(grad, std::move(height), std::move(width));
   if (out.is_meta()) return out;
@@ -77,28 +77,28 @@ struct PoolLevel : torch::autograd::Function<PoolLevel> {
   }
 
   static variable_list backward(AutogradContext* context, const variable_list& grad) {
-    static const auto op = find_operator<decltype(aten::backward)>("percept::_pool_level_backward");
+    static const auto op = find_operator<decltype(pool_backward)>("percept::_pool_level_backward");
     const auto [height, width, rows] = saved_settings<Settings>(context);
     return {op.call(grad[0], height, width, rows), Tensor()};
   }
 };
 
-Tensor autograd(const Tensor& map, std::int64_t rows) { return PoolLevel::apply(map, rows); }
+Tensor pool_autograd(const Tensor& map, std::int64_t rows) { return PoolLevel::apply(map, rows); }
 
 TORCH_LIBRARY_FRAGMENT(percept, m) {
-  define(m, "_pool_level(Tensor map, int rows) -> Tensor");
-  register_for_devices<forward>(m, "_pool_level");
-  register_autograd<autograd>(m, "_pool_level");
+  Operator(m, "_pool_level(Tensor map, int rows) -> Tensor")
+      .kernel<pool_forward>()
+      .gradient<pool_autograd>();
 
-  define(m, "_pool_level_backward(Tensor grad, SymInt height, SymInt width, int rows) -> Tensor");
-  register_for_devices<backward>(m, "_pool_level_backward");
-  register_no_gradient(m, "_pool_level_backward");
+  Operator(m, "_pool_level_backward(Tensor grad, SymInt height, SymInt width, int rows) -> Tensor")
+      .kernel<pool_backward>()
+      .no_gradient();
 }
 
 }  // namespace
 
 Tensor pool_level(const Tensor& map, std::int64_t rows) {
-  static const auto op = find_operator<decltype(forward)>("percept::_pool_level");
+  static const auto op = find_operator<decltype(pool_forward)>("percept::_pool_level");
   return op.call(map, rows);
 }
 

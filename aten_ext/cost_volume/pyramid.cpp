@@ -37,16 +37,16 @@ Tensor look_up(const Tensor& f1, at::TensorList levels, const Tensor& coords, st
 }
 
 TORCH_LIBRARY_FRAGMENT(percept, m) {
-  define(m,
-         "build_pyramid(Tensor f1, Tensor f2, int levels=4, int radius=4, bool stereo=False) -> "
-         "(Tensor, Tensor[])");
-  register_composite<build>(m, "build_pyramid");
-  register_autocast(m, "build_pyramid");
+  Operator(m,
+           "build_pyramid(Tensor f1, Tensor f2, int levels=4, int radius=4, bool stereo=False) -> "
+           "(Tensor, Tensor[])")
+      .composite<build>()
+      .autocast();
 
-  define(m,
-         "pyramid_lookup(Tensor f1, Tensor[] levels, Tensor coords, int radius=4, "
-         "bool stereo=False) -> Tensor");
-  register_composite<look_up>(m, "pyramid_lookup");
+  Operator(m,
+           "pyramid_lookup(Tensor f1, Tensor[] levels, Tensor coords, int radius=4, "
+           "bool stereo=False) -> Tensor")
+      .composite<look_up>();
 }
 
 }  // namespace

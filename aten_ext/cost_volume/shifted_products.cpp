@@ -13,10 +13,10 @@ using at::IntArrayRef;
 using at::Tensor;
 
 // A call's arguments, checked.
-class Problem {
+class ShiftedProblem {
  public:
-  Problem(const Tensor& f1, const Tensor& f2, IntArrayRef first, IntArrayRef step,
-          IntArrayRef count)
+  ShiftedProblem(const Tensor& f1, const Tensor& f2, IntArrayRef first, IntArrayRef step,
+                 IntArrayRef count)
       : f1_(f1) {
     constexpr std::int64_t kReach = dispatch::kMaxShifts * dispatch::kMaxDilation / 2;
     check_feature_pair(check, {"f1", f1}, {"f2", f2});
@@ -55,9 +55,9 @@ class Problem {
   std::array<int, 2> first_{}, step_{}, count_{};
 };
 
-Tensor forward(const Tensor& f1, const Tensor& f2, IntArrayRef first, IntArrayRef step,
-               IntArrayRef count, double scale, bool mean) {
-  const Problem problem(f1, f2, first, step, count);
+Tensor shifted_forward(const Tensor& f1, const Tensor& f2, IntArrayRef first, IntArrayRef step,
+                       IntArrayRef count, double scale, bool mean) {
+  const ShiftedProblem problem(f1, f2, first, step, count);
   Tensor out = empty_result(problem.shape(), f1.options());
   if (out.is_meta()) return out;
   if (f1.numel() == 0) return out.zero_();
@@ -68,10 +68,10 @@ Tensor forward(const Tensor& f1, const Tensor& f2, IntArrayRef first, IntArrayRe
 }
 
 // Returns the gradients that are wanted, of f1 and f2.
-variable_list backward(const Tensor& grad, const Tensor& f1, const Tensor& f2, IntArrayRef first,
-                       IntArrayRef step, IntArrayRef count, double scale, bool mean,
-                       std::array<bool, 2> wanted) {
-  const Problem problem(f1, f2, first, step, count);
+variable_list shifted_backward(const Tensor& grad, const Tensor& f1, const Tensor& f2,
+                               IntArrayRef first, IntArrayRef step, IntArrayRef count, double scale,
+                               bool mean, std::array<bool, 2> wanted) {
+  const ShiftedProblem problem(f1, f2, first, step, count);
   problem.check.gradient(grad, problem.shape(), {"f1", f1});
   variable_list grads;
   for (const bool is_wanted : wanted) {
@@ -101,7 +101,7 @@ struct ShiftedProducts : torch::autograd::Function<ShiftedProducts> {
 
   static variable_list backward(AutogradContext* context, const variable_list& grad) {
     static const auto op =
-        find_operator<decltype(aten::backward)>("percept::_shifted_products_backward");
+        find_operator<decltype(shifted_backward)>("percept::_shifted_products_backward");
     const variable_list maps = context->get_saved_variables();
     const auto [first, step, count, scale, mean] = saved_settings<Settings>(context);
     const std::array wanted{context->needs_input_grad(0), context->needs_input_grad(1)};
@@ -111,31 +111,32 @@ struct ShiftedProducts : torch::autograd::Function<ShiftedProducts> {
   }
 };
 
-Tensor autograd(const Tensor& f1, const Tensor& f2, IntArrayRef first, IntArrayRef step,
-                IntArrayRef count, double scale, bool mean) {
+Tensor shifted_autograd(const Tensor& f1, const Tensor& f2, IntArrayRef first, IntArrayRef step,
+                        IntArrayRef count, double scale, bool mean) {
   return ShiftedProducts::apply(
       f1, f2, ShiftedProducts::Settings{first.vec(), step.vec(), count.vec(), scale, mean});
 }
 
 TORCH_LIBRARY_FRAGMENT(percept, m) {
-  define(m,
-         "_shifted_products(Tensor f1, Tensor f2, int[2] first, int[2] step, int[2] count, "
-         "float scale, bool mean) -> Tensor");
-  register_for_devices<forward>(m, "_shifted_products");
-  register_autograd<autograd>(m, "_shifted_products");
+  Operator(m,
+           "_shifted_products(Tensor f1, Tensor f2, int[2] first, int[2] step, int[2] count, "
+           "float scale, bool mean) -> Tensor")
+      .kernel<shifted_forward>()
+      .gradient<shifted_autograd>();
 
-  define(m,
-         "_shifted_products_backward(Tensor grad, Tensor f1, Tensor f2, int[2] first, int[2] step, "
-         "int[2] count, float scale, bool mean, bool[2] wanted) -> Tensor[]");
-  register_for_devices<backward>(m, "_shifted_products_backward");
-  register_no_gradient(m, "_shifted_products_backward");
+  Operator(
+      m,
+      "_shifted_products_backward(Tensor grad, Tensor f1, Tensor f2, int[2] first, int[2] step, "
+      "int[2] count, float scale, bool mean, bool[2] wanted) -> Tensor[]")
+      .kernel<shifted_backward>()
+      .no_gradient();
 }
 
 }  // namespace
 
 Tensor shifted_products(const Tensor& f1, const Tensor& f2, IntArrayRef first, IntArrayRef step,
                         IntArrayRef count, double scale, bool mean) {
-  static const auto op = find_operator<decltype(forward)>("percept::_shifted_products");
+  static const auto op = find_operator<decltype(shifted_forward)>("percept::_shifted_products");
   return op.call(f1, f2, first, step, count, scale, mean);
 }
 

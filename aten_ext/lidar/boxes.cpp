@@ -84,13 +84,17 @@ Tensor by_distance(const Tensor& centers, const Tensor& scores, double radius, M
 }
 
 TORCH_LIBRARY_FRAGMENT(percept, m) {
-  define_without_gradient<overlaps>(m, "box_iou_bev(Tensor a, Tensor b) -> Tensor");
-  define_data_dependent<by_overlap>(m,
-                                    "nms_bev(Tensor boxes, Tensor scores, float iou_threshold, "
-                                    "Tensor? labels=None, *, bool padded=False) -> Tensor");
-  define_data_dependent<by_distance>(m,
-                                     "nms_circle(Tensor centers, Tensor scores, float radius, "
-                                     "Tensor? labels=None, *, bool padded=False) -> Tensor");
+  Operator(m, "box_iou_bev(Tensor a, Tensor b) -> Tensor").kernel<overlaps>().no_gradient();
+  Operator(m,
+           "nms_bev(Tensor boxes, Tensor scores, float iou_threshold, "
+           "Tensor? labels=None, *, bool padded=False) -> Tensor")
+      .data_dependent_kernel<by_overlap>()
+      .no_gradient();
+  Operator(m,
+           "nms_circle(Tensor centers, Tensor scores, float radius, "
+           "Tensor? labels=None, *, bool padded=False) -> Tensor")
+      .data_dependent_kernel<by_distance>()
+      .no_gradient();
 }
 
 }  // namespace

@@ -80,12 +80,13 @@ std::tuple<Tensor, Tensor, Tensor> decode(const Tensor& heatmap, const Tensor& o
 }
 
 TORCH_LIBRARY_FRAGMENT(percept, m) {
-  define_without_gradient<decode>(
+  Operator(
       m,
       "decode_centers(Tensor heatmap, Tensor offset, Tensor height, Tensor dims, Tensor rotation, "
-      "*, "
-      "float[2] cell_size, float[2] origin, int top_k=500, Tensor? velocity=None) -> "
-      "(Tensor boxes, Tensor scores, Tensor labels)");
+      "*, float[2] cell_size, float[2] origin, int top_k=500, Tensor? velocity=None) -> "
+      "(Tensor boxes, Tensor scores, Tensor labels)")
+      .kernel<decode>()
+      .no_gradient();
 }
 
 }  // namespace

@@ -91,13 +91,15 @@ Tensor autograd(const Tensor& features, const Tensor& coords, c10::SymInt batch,
 }
 
 TORCH_LIBRARY_FRAGMENT(percept, m) {
-  define(m,
-         "scatter_pillars(Tensor features, Tensor coords, SymInt batch_size, SymInt[2] grid_size) "
-         "-> Tensor");
-  register_for_devices<forward>(m, "scatter_pillars");
-  register_autograd<autograd>(m, "scatter_pillars");
-  define_without_gradient<backward>(
-      m, "_scatter_pillars_backward(Tensor grad, Tensor coords) -> Tensor");
+  Operator(
+      m,
+      "scatter_pillars(Tensor features, Tensor coords, SymInt batch_size, SymInt[2] grid_size) "
+      "-> Tensor")
+      .kernel<forward>()
+      .gradient<autograd>();
+  Operator(m, "_scatter_pillars_backward(Tensor grad, Tensor coords) -> Tensor")
+      .kernel<backward>()
+      .no_gradient();
 }
 
 }  // namespace

@@ -113,13 +113,16 @@ Tensor decorate(const Tensor& voxels, const Tensor& coords, const Tensor& counts
 }
 
 TORCH_LIBRARY_FRAGMENT(percept, m) {
-  define_data_dependent<group>(
-      m,
-      "voxelize(Tensor points, float[] voxel_size, float[] point_range, int max_points, "
-      "int max_voxels, *, bool padded=False) -> (Tensor voxels, Tensor coords, Tensor counts)");
-  define_without_gradient<decorate>(m,
-                                    "pillar_features(Tensor voxels, Tensor coords, Tensor counts, "
-                                    "float[] voxel_size, float[] point_range) -> Tensor");
+  Operator(m,
+           "voxelize(Tensor points, float[] voxel_size, float[] point_range, int max_points, "
+           "int max_voxels, *, bool padded=False) -> (Tensor voxels, Tensor coords, Tensor counts)")
+      .data_dependent_kernel<group>()
+      .no_gradient();
+  Operator(m,
+           "pillar_features(Tensor voxels, Tensor coords, Tensor counts, "
+           "float[] voxel_size, float[] point_range) -> Tensor")
+      .kernel<decorate>()
+      .no_gradient();
 }
 
 }  // namespace

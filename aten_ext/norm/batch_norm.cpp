@@ -100,36 +100,30 @@ Tensor autograd(const Tensor& x, const Tensor& mean, const Tensor& variance, May
                           BatchNorm::Settings{eps, activation, slope, has_residual});
 }
 
-// As for `norm(x) + residual`: nothing is narrowed, and the wider of the two decides.
 Tensor autocast(const Tensor& x, const Tensor& mean, const Tensor& variance, MaybeTensor weight,
                 MaybeTensor bias, double eps, MaybeTensor residual, string_view activation,
                 double slope) {
   const c10::impl::ExcludeDispatchKeyGuard autocast_off(c10::autocast_dispatch_keyset);
-  if (!residual || !residual->defined() || !x.is_floating_point()) {
-    return batch_norm_act(x, mean, variance, weight, bias, eps, residual, activation, slope);
-  }
-  const at::ScalarType wider = c10::promoteTypes(x.scalar_type(), residual->scalar_type());
-  return batch_norm_act(x.to(wider), mean, variance, weight, bias, eps, residual->to(wider),
-                        activation, slope);
+  const auto [wide, added] = in_the_wider_type(x, residual);
+  return batch_norm_act(wide, mean, variance, weight, bias, eps, added, activation, slope);
 }
 
 TORCH_LIBRARY_FRAGMENT(percept, m) {
-  define(m,
-         "batch_norm_act(Tensor x, Tensor running_mean, Tensor running_var, Tensor? weight=None, "
-         "Tensor? bias=None, float eps=1e-05, *, Tensor? residual=None, str activation='none', "
-         "float negative_slope=0.01) -> Tensor");
-  register_for_devices<forward>(m, "batch_norm_act");
-  register_autograd<autograd>(m, "batch_norm_act");
-  for (const auto key : {c10::DispatchKey::AutocastCPU, c10::DispatchKey::AutocastCUDA}) {
-    m.impl("batch_norm_act", torch::dispatch(key, TORCH_FN(autocast)));
-  }
+  Operator(m,
+           "batch_norm_act(Tensor x, Tensor running_mean, Tensor running_var, Tensor? weight=None, "
+           "Tensor? bias=None, float eps=1e-05, *, Tensor? residual=None, str activation='none', "
+           "float negative_slope=0.01) -> Tensor")
+      .kernel<forward>()
+      .gradient<autograd>()
+      .on<autocast>(c10::DispatchKey::AutocastCPU, c10::DispatchKey::AutocastCUDA);
 
-  define(m,
-         "_batch_norm_act_backward(Tensor grad, Tensor x, Tensor running_mean, Tensor running_var, "
-         "Tensor? weight, Tensor? bias, float eps, Tensor? residual, str activation, "
-         "float negative_slope, bool[4] wanted) -> Tensor[]");
-  register_for_devices<backward>(m, "_batch_norm_act_backward");
-  register_no_gradient(m, "_batch_norm_act_backward");
+  Operator(
+      m,
+      "_batch_norm_act_backward(Tensor grad, Tensor x, Tensor running_mean, Tensor running_var, "
+      "Tensor? weight, Tensor? bias, float eps, Tensor? residual, str activation, "
+      "float negative_slope, bool[4] wanted) -> Tensor[]")
+      .kernel<backward>()
+      .no_gradient();
 }
 
 }  // namespace

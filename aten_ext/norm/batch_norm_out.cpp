@@ -1,6 +1,6 @@
 // batch_norm_act into the caller's tensor. torch.compile cannot trace a custom operator that
 // returns an argument, so the work is done by one that returns nothing.
-#include <ATen/MemoryOverlap.h>
+#include <ATen/autocast_mode.h>
 #include <ATen/core/LegacyTypeDispatch.h>
 #include <ATen/core/grad_mode.h>
 #include <percept/norm.h>
@@ -23,17 +23,14 @@ void into(const Tensor& x, const Tensor& mean, const Tensor& variance, MaybeTens
   NormInputs in(x, mean, variance, weight, bias, eps, residual, activation, slope);
   in.check.alike({"out", out}, {"x", x});
   if (out.is_meta() || out.numel() == 0) return;
-  in.check.that(at::has_internal_overlap(out) != at::MemOverlap::Yes,
-                "out must not repeat an element, got strides ", out.strides());
+  in.check.that(has_nested_strides(out), "out must not repeat an element or interleave its ",
+                "dimensions, got shape ", out.sizes(), " and strides ", out.strides());
   out.mutable_data_ptr();  // ends a copy-on-write
   for (const Named input : in.tensors()) {
     if (!input.tensor.defined()) continue;
-    const Overlap overlap = overlap_of(out, input.tensor);
-    in.check.that(input.tensor.dim() > 1 ? overlap != Overlap::kPartial : overlap == Overlap::kNone,
-                  "out partly overlaps ", input.name,
-                  "; it must be x, the residual, or apart from every input");
+    in.check.that(overlap_of(out, input.tensor) != Overlap::kPartial, "out partly overlaps ",
+                  input.name, "; it must be x, the residual, or apart from every input");
   }
-  // An input that might overlap `out` has gaps, or `out` has. Either way a copy comes between them.
   const Tensor dense = out.is_non_overlapping_and_dense() ? out : empty_result_like(x);
   run(dispatch::batch_norm_stub, x, {in.arrange_like(dense), channel_view(dense)});
   if (!dense.is_same(out)) out.copy_(dense);
@@ -42,6 +39,22 @@ void into(const Tensor& x, const Tensor& mean, const Tensor& variance, MaybeTens
 const auto& into_operator() {
   static const auto op = find_operator<decltype(into)>("percept::_batch_norm_act_into");
   return op;
+}
+
+void autocast_into(const Tensor& x, const Tensor& mean, const Tensor& variance, MaybeTensor weight,
+                   MaybeTensor bias, double eps, MaybeTensor residual, string_view activation,
+                   double slope, Tensor& out) {
+  const c10::impl::ExcludeDispatchKeyGuard autocast_off(c10::autocast_dispatch_keyset);
+  const auto [wide, added] = in_the_wider_type(x, residual);
+  into_operator().call(wide, mean, variance, weight, bias, eps, added, activation, slope, out);
+}
+
+// For lazily negated views. PyTorch's own fallback expects an operator to return what it mutates.
+void negated_into(const Tensor& x, const Tensor& mean, const Tensor& variance, MaybeTensor weight,
+                  MaybeTensor bias, double eps, MaybeTensor residual, string_view activation,
+                  double slope, Tensor& out) {
+  Checks("batch_norm_act").alike({"out", out}, {"x", x});
+  out.copy_(batch_norm_act(x, mean, variance, weight, bias, eps, residual, activation, slope));
 }
 
 void refuse_gradients(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
@@ -73,22 +86,22 @@ Tensor& with_out(const Tensor& x, const Tensor& mean, const Tensor& variance, Ma
 }
 
 TORCH_LIBRARY_FRAGMENT(percept, m) {
-  using torch::CppFunction;
-  define(m,
-         "batch_norm_act.out(Tensor x, Tensor running_mean, Tensor running_var, "
-         "Tensor? weight=None, Tensor? bias=None, float eps=1e-05, *, Tensor? residual=None, "
-         "str activation='none', float negative_slope=0.01, Tensor(a!) out) -> Tensor(a!)");
-  register_composite<with_out>(m, "batch_norm_act.out");
+  Operator(m,
+           "batch_norm_act.out(Tensor x, Tensor running_mean, Tensor running_var, "
+           "Tensor? weight=None, Tensor? bias=None, float eps=1e-05, *, Tensor? residual=None, "
+           "str activation='none', float negative_slope=0.01, Tensor(a!) out) -> Tensor(a!)")
+      .composite<with_out>();
 
-  const char* name = "_batch_norm_act_into";
-  define(m,
-         "_batch_norm_act_into(Tensor x, Tensor running_mean, Tensor running_var, Tensor? weight, "
-         "Tensor? bias, float eps, Tensor? residual, str activation, float negative_slope, "
-         "Tensor(a!) target) -> ()");
-  register_for_devices<into>(m, name);
-  m.impl(name, c10::DispatchKey::Autograd, CppFunction::makeFromBoxedFunction<refuse_gradients>());
-  m.impl(name, c10::DispatchKey::ADInplaceOrView,
-         CppFunction::makeFromBoxedFunction<count_version>());
+  Operator(
+      m,
+      "_batch_norm_act_into(Tensor x, Tensor running_mean, Tensor running_var, Tensor? weight, "
+      "Tensor? bias, float eps, Tensor? residual, str activation, float negative_slope, "
+      "Tensor(a!) target) -> ()")
+      .kernel<into>()
+      .on<autocast_into>(c10::DispatchKey::AutocastCPU, c10::DispatchKey::AutocastCUDA)
+      .on<negated_into>(c10::DispatchKey::Negative)
+      .boxed_on<refuse_gradients>(c10::DispatchKey::Autograd)
+      .boxed_on<count_version>(c10::DispatchKey::ADInplaceOrView);
 }
 
 }  // namespace

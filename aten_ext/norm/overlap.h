@@ -14,8 +14,11 @@ enum class Overlap : std::uint8_t {
   kNone,
   kSame,     // element for element
   kPartial,  // some memory is shared in another way
-  kUnknown,  // they interleave, with different strides
 };
+
+// Whether each stride passes all the narrower ones together, as in every slice of a dense tensor.
+// Then no element occurs twice.
+bool has_nested_strides(const at::Tensor& tensor);
 
 Overlap overlap_of(const at::Tensor& a, const at::Tensor& b);
 

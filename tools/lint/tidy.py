@@ -3,6 +3,7 @@
 Usage: tidy.py BUILD JOBS
 
 The build compiles a CPU kernel once per tier; it is checked as the AVX2 one, or the last there is.
+The operators are checked as they are compiled, a family at a time.
 """
 
 import json
@@ -26,7 +27,8 @@ def _commands(build: Path) -> dict[str, dict[str, str]]:
     chosen = {}
     for entry in sorted(entries, key=lambda entry: "PERCEPT_TIER=avx2" in entry["command"]):
         file = Path(entry["file"]).resolve()
-        if file.suffix == ".cpp" and file.is_relative_to(ROOT) and not file.is_relative_to(build):
+        is_source = file.is_relative_to(ROOT) and not file.is_relative_to(build)
+        if file.name.endswith("_family.cpp") or (file.suffix == ".cpp" and is_source):
             for flag in GCC_ONLY:
                 entry["command"] = entry["command"].replace(f" {flag}", "")
             chosen[str(file)] = entry
@@ -40,8 +42,8 @@ def main(build: Path, jobs: int) -> int:
         database.write_text(json.dumps(list(commands.values())), encoding="utf-8")
 
         def fails(file: str) -> bool:
-            command = ["clang-tidy", "--quiet", "-p", folder, file]
-            result = subprocess.run(command, capture_output=True, text=True, check=False)
+            command = ["clang-tidy", "--quiet", f"--config-file={ROOT}/.clang-tidy", "-p", folder]
+            result = subprocess.run([*command, file], capture_output=True, text=True, check=False)
             if result.returncode != 0:
                 print(result.stdout or result.stderr, flush=True)
             return result.returncode != 0

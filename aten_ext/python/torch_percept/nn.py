@@ -93,5 +93,6 @@ class BatchNormAct(torch.nn.Module):
 
     def _load_from_state_dict(self, state: dict[str, Any], prefix: str, *rest: Any) -> None:
         # Old checkpoints and frozen norms have no counter. The dictionary is PyTorch's own copy.
-        state.setdefault(f"{prefix}num_batches_tracked", self.num_batches_tracked)
+        counter = torch.tensor(0) if self.num_batches_tracked.is_meta else self.num_batches_tracked
+        state.setdefault(f"{prefix}num_batches_tracked", counter)
         super()._load_from_state_dict(state, prefix, *rest)

@@ -1,4 +1,6 @@
 import itertools
+import random
+from contextlib import nullcontext
 
 import pytest
 import torch
@@ -120,6 +122,8 @@ def test_autocast_takes_the_wider_of_x_and_the_residual(device):
         assert tp.batch_norm_act(x, *values).dtype == torch.float32
         assert tp.batch_norm_act(half, *values).dtype == torch.bfloat16
         mixed = tp.batch_norm_act(half, *values, residual=residual)
+        out = tp.batch_norm_act(half, *values, residual=residual, out=torch.empty_like(x))
+    assert torch.equal(out, mixed)
     assert torch.equal(mixed, tp.batch_norm_act(half.float(), *values, residual=residual))
 
 
@@ -139,6 +143,7 @@ def test_autocast_takes_the_wider_of_x_and_the_residual(device):
         ({"negative_slope": torch.nan}, "negative_slope must be finite"),
         ({"out": torch.ones(3, 3)}, "out must have the shape of x"),
         ({"out": torch.ones(1, 3).expand(2, 3)}, "out must not repeat an element"),
+        ({"out": torch.ones(5).unfold(0, 3, 2)}, "out must not repeat an element"),
         ({"out": torch.ones(2, 3, requires_grad=True)}, "out= has no gradient"),
     ],
 )
@@ -181,6 +186,32 @@ class TestOut:
                 tp.batch_norm_act(x, *values, out=out)
         with pytest.raises(RuntimeError, match="out partly overlaps running_var"):
             tp.batch_norm_act(x, values[0], x[1], out=x)
+
+    def test_refuses_exactly_the_views_that_share_memory(self):
+        draw, values = random.Random(0), channel_values(3)
+        whole, places = torch.zeros(400), torch.arange(400)
+
+        def view():
+            inner = draw.randint(1, 5)
+            middle = 2 * inner + draw.randint(1, 9)
+            strides = [2 * middle + 2 * inner + draw.randint(1, 20), middle, inner]
+            return (3, 3, 3), draw.sample(strides, 3), draw.randint(0, 40)
+
+        outcomes = set()
+        for _ in range(500):
+            first, second = view(), view()
+            a, b = places.as_strided(*first), places.as_strided(*second)
+            shares = bool(torch.isin(a, b).any()) and not torch.equal(a, b)
+            outcomes.add(shares)
+            with pytest.raises(RuntimeError, match="partly overlaps") if shares else nullcontext():
+                tp.batch_norm_act(whole.as_strided(*first), *values, out=whole.as_strided(*second))
+        assert outcomes == {False, True}
+
+    def test_lazily_negated_views(self):
+        x, out = torch.randn(2, 4, 3, dtype=torch.complex64).conj().imag
+        values = channel_values(3)
+        tp.batch_norm_act(x, *values, out=out)
+        assert torch.equal(out, tp.batch_norm_act(x.resolve_neg(), *values))
 
     def test_autograd_notices_the_write(self):
         saved = torch.randn(2, 3, requires_grad=True).exp()

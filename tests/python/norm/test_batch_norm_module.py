@@ -71,6 +71,12 @@ def test_needs_running_statistics(norm):
         tp.nn.BatchNormAct.from_batch_norm(norm)
 
 
+def test_a_meta_module_is_assigned_a_state_without_a_counter():
+    module = tp.nn.BatchNormAct(4, device="meta")
+    module.load_state_dict(torchvision.ops.FrozenBatchNorm2d(4).state_dict(), assign=True)
+    assert not any(value.is_meta for value in module.state_dict().values())
+
+
 def test_names_an_unknown_activation():
     with pytest.raises(ValueError, match="got 'ReLU'"):
         tp.nn.BatchNormAct(3, activation="ReLU")
