@@ -13,6 +13,9 @@ PYTEST ?= $(if $(shell command -v nvidia-smi),,--numprocesses=$(JOBS) --maxproce
 PREFIX ?= /usr/local
 PERCEPT_TORCH_ROOT ?=
 
+# Not every shell expands the tilde in PREFIX=~/folder.
+override PREFIX := $(patsubst ~/%,$(HOME)/%,$(PREFIX))
+override PERCEPT_TORCH_ROOT := $(patsubst ~/%,$(HOME)/%,$(PERCEPT_TORCH_ROOT))
 BIN := $(VENV)/bin
 export PATH := $(shell realpath -m '$(BIN)'):$(PATH)
 export PERCEPT_CUDA

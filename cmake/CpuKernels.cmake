@@ -50,7 +50,7 @@ function(percept_add_cpu_kernels name)
     target_compile_definitions(${objects} PRIVATE PERCEPT_TIER=${tier} PERCEPT_TIER_NAME="${tier}")
     # Only an explicit multiply-add is fused, so a result does not depend on how a loop was peeled.
     target_compile_options(${objects} PRIVATE
-      ${flags_${tier}} ${flags_all} -ffp-contract=off -fno-math-errno -fno-lto)
+      ${flags_${tier}} ${flags_all} -ffp-contract=off -fno-math-errno -fno-lto $<$<CONFIG:>:-O3>)
     set_target_properties(${objects} PROPERTIES
       POSITION_INDEPENDENT_CODE ON INTERPROCEDURAL_OPTIMIZATION OFF CXX_VISIBILITY_PRESET hidden)
 

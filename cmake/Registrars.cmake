@@ -1,10 +1,11 @@
 # percept_keep_registrars(<target> <anchor>)
 #
-# Makes the symbol <anchor> refer to every source file of <target>, so that a static link with
-# -u <anchor> keeps their static registrars and needs no --whole-archive.
+# Makes the symbol <anchor> refer to every C++ and CUDA source that <target> has so far, so that a
+# static link with -u <anchor> keeps their static registrars and needs no --whole-archive.
 
 function(percept_keep_registrars target anchor)
   get_target_property(sources ${target} SOURCES)
+  list(FILTER sources INCLUDE REGEX "\\.(C|c\\+\\+|cc|cpp|cxx|cu)$")
   set(declarations "")
   set(addresses "")
   foreach(source IN LISTS sources)

@@ -69,6 +69,9 @@ function(percept_find_torch problem)
   target_include_directories(percept::torch INTERFACE
     ${root}/include ${root}/include/torch/csrc/api/include)
   target_link_libraries(percept::torch INTERFACE ${root}/lib/libtorch_cpu.so ${root}/lib/libc10.so)
+  # A program may reach these through our shared library alone, which does not know their folder.
+  target_link_options(percept::torch INTERFACE
+    "LINKER:--push-state,--no-as-needed,${root}/lib/libtorch_cpu.so,${root}/lib/libc10.so,--pop-state")
   target_compile_features(percept::torch INTERFACE cxx_std_20)
 
   add_library(percept::libtorch INTERFACE IMPORTED GLOBAL)

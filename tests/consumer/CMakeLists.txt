@@ -32,6 +32,7 @@ endfunction()
 
 add_program(shared_api SOURCES api_test.cpp module_test.cpp LINK ${shared})
 add_program(late_cuda SOURCES late_cuda_test.cpp LINK percept::percept)
+add_program(without_torch SOURCES without_torch_test.cpp LINK ${shared})
 add_program(saved_models SOURCES saved_models_test.cpp LINK ${static})
 
 # Static links, through an archive of the user's.
@@ -43,6 +44,9 @@ foreach(kind plain lto)
 endforeach()
 set_target_properties(middle_lto static_lto PROPERTIES INTERPROCEDURAL_OPTIMIZATION ON)
 add_program(static_by_name SOURCES static_link_test.cpp LINK middle_plain)
+target_sources(middle_plain PRIVATE middle.h) # which has no registrar to keep
+percept_keep_registrars(middle_plain middle_anchor)
+target_link_options(static_plain PRIVATE LINKER:--undefined=middle_anchor)
 
 set(examples ${CMAKE_CURRENT_SOURCE_DIR}/../../tools/examples)
 add_subdirectory(${examples}/depth_operator depth_operator)

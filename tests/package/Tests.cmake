@@ -31,6 +31,12 @@ add_test(NAME package.find COMMAND ${CMAKE_COMMAND} -DWORK=${work} "-DCONFIGURE=
   -DHAS_CUDA=${PERCEPT_HAS_CUDA} -P ${CMAKE_CURRENT_LIST_DIR}/find.cmake)
 set_tests_properties(package.find PROPERTIES FIXTURES_REQUIRED installed)
 
+# On its own and with nothing preset, as the manual configures it.
+add_test(NAME package.example COMMAND ${CMAKE_COMMAND} --fresh ${configure} -UCMAKE_CUDA_ARCHITECTURES
+  -S ${PROJECT_SOURCE_DIR}/tools/examples/depth_operator -B ${work}/example
+  -DCMAKE_PREFIX_PATH=${work}/prefix)
+set_tests_properties(package.example PROPERTIES FIXTURES_REQUIRED installed)
+
 add_test(NAME package.consumer COMMAND ${CMAKE_CTEST_COMMAND}
   --build-and-test ${consumer} ${work}/consumer --build-generator ${CMAKE_GENERATOR} --build-noclean
   --build-options ${configure} -DCMAKE_PREFIX_PATH=${work}/prefix

@@ -75,6 +75,14 @@ def test_import_after_a_torch_upgrade_says_how_to_rebuild():
     assert all(part in message for part in (tp.info().built_with_torch, "9.1.0", "pip install"))
 
 
+def test_import_beside_a_loaded_library(tmp_path):
+    code = "import torch; torch.ops.load_library({!r}); import torch_percept"
+    ours = str(LIBRARIES / "libpercept.so")
+    assert run_python(code.format(ours)).returncode == 0
+    message = run_python(code.format(shutil.copy(ours, tmp_path))).stderr.splitlines()[-1]
+    assert message.startswith("ImportError: another copy")
+
+
 @pytest.mark.skipif(not tp.info().cuda_toolkit, reason="built without CUDA")
 class TestCudaLibrary:
     def test_needs_no_other_cuda_library(self):

@@ -1,6 +1,8 @@
 """Loads the native libraries on import, after checking that they suit the installed torch."""
 
+import ctypes
 import json
+import os
 import warnings
 from dataclasses import dataclass
 from pathlib import Path
@@ -42,6 +44,19 @@ def _check_torch(build: Build) -> None:
         )
 
 
+def _check_no_other_copy(library: Path) -> None:
+    # PyTorch aborts the process when an operator is defined a second time.
+    if not hasattr(torch.ops.percept, "_info"):
+        return
+    try:
+        ctypes.CDLL(str(library), os.RTLD_NOLOAD)
+    except OSError:
+        raise ImportError(
+            "another copy of torch-percept's library is already loaded. Import torch_percept "
+            "before loading a library that links to it, so that both use this one"
+        ) from None
+
+
 def _load(library: Path) -> str | None:
     """Returns why the library could not be loaded, if so."""
     try:
@@ -54,6 +69,7 @@ def _load(library: Path) -> str | None:
 _libraries = _find_libraries()
 BUILD = Build(**json.loads((_libraries / "build.json").read_text(encoding="utf-8")))
 _check_torch(BUILD)
+_check_no_other_copy(_libraries / "libpercept.so")
 
 if _failure := _load(_libraries / "libpercept.so"):
     raise ImportError(f"{_failure}. Rebuild torch-percept: {_REBUILD}")
