@@ -1,6 +1,8 @@
 """The `torch-percept` command."""
 
+import os
 import signal
+import sys
 from collections.abc import Sequence
 
 from .arguments import parse_arguments
@@ -8,8 +10,17 @@ from .errors import CommandError, out_of_memory_as, report
 from .interrupts import exit_if_work_remains
 
 
+def _open_closed_streams() -> None:
+    """Otherwise the next file to be opened would take a stream's descriptor, and its text."""
+    while (descriptor := os.open(os.devnull, os.O_RDWR)) <= 2:
+        if descriptor > 0:
+            setattr(sys, "stdout" if descriptor == 1 else "stderr", os.fdopen(descriptor, "w"))
+    os.close(descriptor)
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the command and return its exit status."""
+    _open_closed_streams()
     try:
         arguments = parse_arguments(argv)
         with out_of_memory_as("out of memory"):

@@ -8,7 +8,7 @@ from typing import NoReturn
 import torch_percept as tp
 
 from . import contours, stereo
-from .errors import UsageError
+from .errors import UsageError, show
 
 
 class _Parser(argparse.ArgumentParser):
@@ -36,7 +36,7 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
 
 def _define_info(parser: argparse.ArgumentParser) -> None:
     parser.description = "Show what this build holds and what this machine can run."
-    parser.set_defaults(run=lambda _: print(tp.info()))
+    parser.set_defaults(run=lambda _: show(tp.info()))
 
 
 def _define_stereo(parser: argparse.ArgumentParser) -> None:

@@ -13,6 +13,7 @@ from torch import Tensor
 import torch_percept as tp
 
 from . import matcher
+from .errors import show
 from .images import bundled_images, channels_first
 
 _BAD_PIXEL_ERROR = 2  # Middlebury's "bad 2.0"
@@ -30,8 +31,8 @@ def load_pair() -> tuple[Tensor, Tensor, Tensor]:
 def print_error(disparities: Tensor, truth: Tensor) -> None:
     error = (disparities - truth)[truth.isfinite()].abs()
     bad = (error > _BAD_PIXEL_ERROR).float().mean()
-    print("Motorcycle pair, Middlebury 2014 (Scharstein et al.), against its ground truth:")
-    print(
+    show("Motorcycle pair, Middlebury 2014 (Scharstein et al.), against its ground truth:")
+    show(
         f"{bad:.1%} of pixels are off by more than {_BAD_PIXEL_ERROR}; "
         f"the mean error is {error.mean():.2f} pixels and the median {error.median():.2f}."
     )
@@ -54,7 +55,10 @@ def print_times(
         for capability in tp.supported_cpu_capabilities():
             with tp.use_cpu_capability(capability):
                 table.add_row(capability, name, *_times(*pair, max_disparity))
-    Console(markup=False).print(table)
+    console = Console(markup=False)
+    with console.capture() as rendered:
+        console.print(table)
+    show(rendered.get().removesuffix("\n"))
 
 
 def _times(left: Tensor, right: Tensor, max_disparity: int) -> tuple[str, str]:

@@ -24,13 +24,6 @@ def _write_png(file: BinaryIO, disparities: Disparities) -> None:
     Image.fromarray(np.dstack(channels)).save(file, "PNG")
 
 
-def _write_npy(file: BinaryIO, disparities: Disparities) -> None:
-    # Not `np.save`, which writes behind the file object's back and can miss a full disk.
-    header = np.lib.format.header_data_from_array_1_0(disparities)
-    np.lib.format.write_array_header_1_0(file, header)
-    file.write(disparities.tobytes("A"))
-
-
 def _write_pfm(file: BinaryIO, disparities: Disparities) -> None:
     height, width = disparities.shape
     file.write(f"Pf\n{width} {height}\n-1.0\n".encode())  # a negative scale means little-endian
@@ -39,6 +32,6 @@ def _write_pfm(file: BinaryIO, disparities: Disparities) -> None:
 
 WRITERS: dict[str, Callable[[BinaryIO, Disparities], None]] = {
     ".png": _write_png,
-    ".npy": _write_npy,
+    ".npy": np.save,
     ".pfm": _write_pfm,
 }

@@ -26,14 +26,21 @@ def printable(text: object) -> str:
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(text))
 
 
-def announce(message: object) -> None:
-    """A line of progress. The work goes on if nobody reads it, or its encoding lacks a letter."""
+def show(text: object) -> None:
+    """Prints. The work goes on if nobody reads it, or its encoding lacks a letter."""
     encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
     try:
-        print(printable(message).encode(encoding, "backslashreplace").decode(encoding), flush=True)
-    except BrokenPipeError:
-        with open(os.devnull, "wb") as sink:
+        print(str(text).encode(encoding, "backslashreplace").decode(encoding), flush=True)
+    except OSError as error:
+        with open(os.devnull, "wb") as sink:  # or Python's last flush would fail again
             os.dup2(sink.fileno(), 1)
+        if not isinstance(error, BrokenPipeError):
+            raise CommandError(f"cannot write to standard output: {cause(error)}") from error
+
+
+def announce(message: object) -> None:
+    """One line of progress."""
+    show(printable(message))
 
 
 def report(message: object) -> None:

@@ -1,5 +1,6 @@
 """Writing a result so that the file is either the old one or the whole new one."""
 
+import io
 import os
 import secrets
 import shutil
@@ -37,7 +38,10 @@ def check_output(path: Path, extensions: Collection[str], inputs: Iterable[Path]
 @contextmanager
 def atomic_write(path: Path) -> Iterator[BinaryIO]:
     """A file that takes the place of `path` only if the block runs to its end."""
+    # In memory first: NumPy and Pillow write straight to a descriptor, and can miss a full disk.
+    contents = io.BytesIO()
     with _reporting(path):
+        yield contents
         target = _target(path)
         # Not `tempfile`, whose files ignore the umask and are readable by their owner alone.
         temporary = target.with_name(f".torch-percept-{secrets.token_hex(8)}")
@@ -45,7 +49,7 @@ def atomic_write(path: Path) -> Iterator[BinaryIO]:
             with temporary.open("xb") as file:
                 with suppress(FileNotFoundError, PermissionError):  # new, or a disk without modes
                     shutil.copymode(target, temporary)
-                yield file
+                file.write(contents.getbuffer())
                 file.flush()
                 os.fsync(file.fileno())
             temporary.replace(target)
