@@ -57,6 +57,7 @@ struct Concat : torch::autograd::Function<Concat> {
 };
 
 Tensor concat_autograd(const Tensor& left, const Tensor& right, std::int64_t disparities) {
+  check_feature_pair(Checks("concat_cost_volume"), {"left", left}, {"right", right});
   return Concat::apply(left, right, disparities);
 }
 

@@ -201,6 +201,8 @@ struct Lookup : torch::autograd::Function<Lookup> {
 Tensor lookup_autograd(const Tensor& f1, at::TensorList levels, const Tensor& position,
                        std::int64_t anchor, at::IntArrayRef radius, std::int64_t dilation,
                        bool bilinear, double scale) {
+  // Before apply(), whose error for an undefined tensor names nothing.
+  const LookupProblem checked(f1, levels, position, anchor, radius, dilation, bilinear, scale);
   return Lookup::apply(f1, levels, position,
                        Lookup::Settings{anchor, radius.vec(), dilation, bilinear, scale});
 }

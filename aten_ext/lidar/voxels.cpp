@@ -82,6 +82,7 @@ Tensor decorate(const Tensor& voxels, const Tensor& coords, const Tensor& counts
   check.rank(input, 3, "[V, max_points, F]");
   check.floating(input);
   check_features(check, input);
+  check.size_at_most(input, 0, dispatch::kMaxPoints, "length");
   check.size_at_most(input, 1, kMaxVoxelPoints, "number of points");
   check.rank({"coords", coords}, 2, "[V, 3]");
   check.that(coords.sym_size(1) == 3 || coords.sym_size(1) == 4,

@@ -1,5 +1,7 @@
 """Every operator under torch.compile, torch.export and TorchScript."""
 
+import numpy as np
+import pytest
 import torch
 
 import torch_percept as tp
@@ -34,6 +36,19 @@ def test_compiles_once_for_all_sizes(case, device):
     check(case.inputs(device, batch=3, grow=5))
     with torch.compiler.set_stance("fail_on_recompile"):
         check(case.inputs(device, batch=5, grow=13))
+
+
+@pytest.mark.parametrize("dynamic", [None, True])
+def test_compiles_with_settings_that_change(dynamic):
+    def volumes(f1, f2, offset, size):
+        return tp.correlation(f1, f2, patch_size=size), tp.sample_cost_volume(f1, f2, offset, size)
+
+    inputs = TYPICAL[0].inputs("cpu")
+    torch.compiler.reset()
+    compiled = torch.compile(volumes, fullgraph=True, dynamic=dynamic, backend="aot_eager")
+    for size in (2, 3, (1, 4)):
+        assert all(map(torch.equal, compiled(*inputs, size), volumes(*inputs, size)))
+    assert all(map(torch.equal, volumes(*inputs, np.int64(2)), volumes(*inputs, 2)))
 
 
 @every_operator

@@ -1,9 +1,11 @@
 """The rules that every operator's gradients follow."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 import torch
 
-from support import LAYOUTS, TOLERANCE, assert_close, at_thread_counts
+from support import LAYOUTS, TOLERANCE, assert_close, at_thread_counts, in_a_forked_worker
 from support.cases import every_case, every_operator
 
 
@@ -130,18 +132,16 @@ def test_forward_mode_raises(case):
 
 
 @every_operator
-@pytest.mark.cuda
-def test_replay_from_a_cuda_graph(case):
-    inputs, graph = case.inputs("cuda"), torch.cuda.CUDAGraph()
+def test_threads_at_once_and_a_forked_worker(case):
+    inputs = case.inputs("cpu", grow=20)
     grad = torch.randn_like(case(*inputs))
-    case.gradients(inputs, grad)
-    with torch.cuda.graph(graph):
-        grads = case.gradients(inputs, grad)
-    for target, source in zip(inputs, case.inputs("cuda"), strict=True):
-        target.copy_(source)
-    graph.replay()
-    graph.replay()
-    assert_all_close(grads, case.gradients(inputs, grad))
+    expected = case.gradients(inputs, grad)
+    with ThreadPoolExecutor(8) as pool:
+        results = list(pool.map(lambda _: case.gradients(inputs, grad), range(8)))
+    # PyTorch cannot run its autograd engine after a fork if that has started a GPU's thread.
+    if not torch.cuda.is_available():
+        results.append(in_a_forked_worker(lambda: case.gradients(inputs, grad)))
+    assert all(all(map(torch.equal, grads, expected)) for grads in results)
 
 
 @every_operator

@@ -12,7 +12,15 @@ import pytest
 import torch
 
 import torch_percept as tp
-from support import LAYOUTS, TOLERANCE, assert_close, cases, gpb_reference, lidar_reference
+from support import (
+    LAYOUTS,
+    TOLERANCE,
+    assert_close,
+    cases,
+    gpb_reference,
+    lidar_reference,
+    reference,
+)
 
 DRAWS = int(os.environ.get("PERCEPT_TEST_DRAWS", "12"))
 GUARDS = os.environ.get("PERCEPT_TEST_GUARDS")  # the library of support/guard_allocator.cpp
@@ -97,7 +105,7 @@ def test_sample_cost_volume(draw, backend):
 def test_pyramids(draw, backend, family):
     sizes = maps(draw)
     size2 = draw.size(20) if family is cases.flow else sizes["size"][0], draw.size(70)
-    settings = {"levels": draw.randint(1, 4), "radius": draw.randint(0, 4)}
+    settings = {"levels": draw.randint(1, 7), "radius": draw.randint(0, 4)}
     check(family("", **sizes, size2=size2, spread=draw.choice([0.3, 9]), **settings), draw, backend)
 
 
@@ -130,6 +138,20 @@ def test_stereo_volumes(draw, backend):
 def test_batch_norm_act(draw, backend):
     activation = draw.choice(["none", "relu", "leaky_relu", "silu"])
     check(cases.norm("", **maps(draw), activation=activation), draw, backend)
+
+
+def test_batch_norm_act_into(draw, backend):
+    shape = [draw.size(4), draw.size(40), *(draw.size(9) for _ in range(draw.randint(0, 3)))]
+    x, residual, out = (draw.layout(t) for t in torch.randn(3, *shape).to(backend, draw.dtype()))
+    values = reference.channel_values(x)[: draw.randint(2, 4)]
+    residual, activation = draw.choice([residual, None]), draw.choice(list(reference.ACTIVATIONS))
+    added = residual if residual is None else residual.double()
+    expected = reference.batch_norm_act(
+        x.double(), *(v.double() for v in values), residual=added, activation=activation
+    )
+    out = draw.choice([t for t in (x, residual, out) if t is not None])
+    tp.batch_norm_act(x, *values, residual=residual, activation=activation, out=out)
+    assert (out - expected).norm() <= TOLERANCE[x.dtype] * max(expected.norm(), 1)
 
 
 def check_stage(name, draw, device, x, *settings, tolerance=1e-5):
@@ -217,6 +239,9 @@ def test_points_to_canvas(draw, backend):
     expected = lidar_reference.voxelize(points, *grid, *limits)
     actual = tp.voxelize(draw.layout(points.to(backend)), *grid, *limits)
     assert all(torch.equal(a.cpu(), e) for a, e in zip(actual, expected, strict=True))
+    padded = tp.voxelize(draw.layout(points.to(backend)), *grid, *limits, padded=True)
+    assert all(torch.equal(p[: len(a)], a) for p, a in zip(padded, actual, strict=True))
+    assert not padded[2][len(actual[2]) :].any()
     decorated = tp.pillar_features(*map(draw.layout, actual), *grid)
     assert_close(decorated, lidar_reference.pillar_features(*expected, *grid))
 
@@ -231,13 +256,15 @@ def test_points_to_canvas(draw, backend):
 
 def test_decode_centers(draw, backend):
     batch, size, dtype = draw.randint(1, 3), (draw.size(70), draw.size(70)), draw.dtype()
-    heads = [torch.randn(batch, c, *size).to(dtype) for c in (draw.size(4), 2, 1, 3, 2)]
+    heads = [torch.randn(batch, c, *size).to(dtype) for c in (draw.size(4), 2, 1, 3, 2, 2)]
+    heads = heads[: draw.randint(5, 6)]
     settings = {
         "cell_size": (draw.random(), 2),
         "origin": (-5, draw.random()),
         "top_k": draw.size(heads[0][0].numel()),
     }
-    actual = tp.decode_centers(*(draw.layout(x.to(backend)) for x in heads), **settings)
+    given = [*(draw.layout(x.to(backend)) for x in heads), None]
+    actual = tp.decode_centers(*given[:5], velocity=given[5], **settings)
     boxes, scores, labels = lidar_reference.decode_centers(heads, *settings.values())
     assert_close(actual[0], boxes)
     assert_close(actual[1], scores)
@@ -255,6 +282,8 @@ def test_boxes(draw, backend):
     assert_close(tp.box_iou_bev(shapes, shapes), iou)
     expected = lidar_reference.greedy(iou > threshold, scores.double(), labels)
     assert tp.nms_bev(shapes, others[0], threshold, others[1]).tolist() == expected
+    padded = tp.nms_bev(shapes, others[0], threshold, others[1], padded=True)
+    assert padded.tolist() == expected + [-1] * (count - len(expected))
     near = (boxes[:, None, :2].double() - boxes[:, :2].double()).norm(dim=2) < threshold
     assert tp.nms_circle(shapes[:, :2], others[0], threshold).tolist() == lidar_reference.greedy(
         near, scores.double()

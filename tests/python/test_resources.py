@@ -61,9 +61,11 @@ def test_works_after_running_out_of_memory():
 import re, resource, torch, torch_percept as tp
 torch.set_num_threads(1)
 maps, image = torch.rand(2, 1, 64, 200, 200), torch.rand(3, 200, 300)
-points = torch.rand(900_000, 4)
+points, leaf = torch.rand(900_000, 4), maps[1].clone().requires_grad_()
+volume = tp.FlowPyramid(maps[0], leaf)(maps[0, :, :2] * 200).sum()
 for call in (
     lambda: tp.sample_cost_volume(*maps, maps[0, :, :2]),
+    lambda: torch.autograd.grad(volume, leaf, retain_graph=True)[0],
     lambda: tp.gpb(image).oriented,
     lambda: tp.voxelize(points, (1e-3,) * 3, (0, 0, 0, 1, 1, 1), 4, 900_000)[0],
 ):
@@ -80,7 +82,7 @@ for call in (
             resource.setrlimit(resource.RLIMIT_DATA, (-1, -1))
     print(failures > 0 and torch.equal(actual, expected))
 """, MALLOC_MMAP_THRESHOLD_="65536")  # fmt: skip
-    assert result.stdout.split() == ["True"] * 3, result.stderr
+    assert result.stdout.split() == ["True"] * 4, result.stderr
 
 
 @pytest.mark.cuda

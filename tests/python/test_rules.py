@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import torch
 
+import torch_percept as tp
 from support import (
     LAYOUTS,
     TOLERANCE,
@@ -75,6 +76,27 @@ def test_autocast_narrows_the_features_alone(case, device, dtype):
         out = case(inputs[0].to(dtype), *inputs[1:])
     assert out.dtype == dtype
     assert torch.equal(out, case(*(x.to(dtype) for x in inputs[:2]), *inputs[2:]))
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda f1, f2: tp.groupwise_cost_volume(f1, f2, 1),
+        lambda f1, f2: tp.FlowPyramid(f1, f2, 1, 0)(f1.new_zeros(1, 2, 1, 1)),
+        lambda f1, f2: tp.StereoPyramid(f1, f2, 1, 0)(f1.new_zeros(1, 2, 1, 1)),
+    ],
+)
+def test_a_sum_beyond_float16_is_scaled_first(device, call):
+    features = torch.full((1, 256, 1, 1), 32.0, device=device)
+    assert torch.equal(call(features.half(), features.half()).float(), call(features, features))
+
+
+@every_cost_volume
+def test_a_missing_tensor_is_named(case):
+    inputs = case.inputs("cpu")
+    for index in range(len(inputs)):
+        with pytest.raises(RuntimeError, match=r"\w+ must be .* got an undefined tensor"):
+            case(*inputs[:index], None, *inputs[index + 1 :])
 
 
 @every_operator

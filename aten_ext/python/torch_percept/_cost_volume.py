@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from torch import Tensor
 
 from torch_percept._loader import ops
+from torch_percept._pairs import pair
 from torch_percept._scripting import scripts_as
 
 IntOrPair = int | Sequence[int]
@@ -35,7 +36,9 @@ def sample_cost_volume(
     Returns:
         [B, 2 ry + 1, 2 rx + 1, H, W], of the type of `f1`.
     """
-    return ops.sample_cost_volume(f1, f2, offset, radius, dilation=dilation, mode=mode, scale=scale)
+    return ops.sample_cost_volume(
+        f1, f2, offset, pair(radius), dilation=dilation, mode=mode, scale=scale
+    )
 
 
 @scripts_as("correlation")
@@ -64,9 +67,8 @@ def correlation(
     Returns:
         [B, patch height, patch width, oH, oW], of the type of `f1`.
     """
-    return ops.correlation(
-        f1, f2, kernel_size, patch_size, stride, padding, dilation, dilation_patch, scale=scale
-    )
+    settings = (kernel_size, patch_size, stride, padding, dilation, dilation_patch)
+    return ops.correlation(f1, f2, *[pair(value) for value in settings], scale=scale)
 
 
 @scripts_as("groupwise_cost_volume")

@@ -1,24 +1,17 @@
 """The stages around a CenterPoint network. Only `scatter_pillars` has a gradient."""
 
 from collections.abc import Sequence
-from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from torch_percept._loader import ops
+from torch_percept._pairs import pair
 from torch_percept._scripting import scripts_as
 
 
 def _listed(values: Sequence[float] | Tensor) -> Sequence[float]:
     return values.tolist() if isinstance(values, Tensor) else values
-
-
-def _pair(value: Any) -> Sequence[float]:
-    """From a number, a sequence, or an array or scalar of NumPy or torch."""
-    plain = value.tolist() if isinstance(value, Tensor | np.generic) else value
-    return [plain, plain] if isinstance(plain, int | float) else plain
 
 
 @scripts_as("voxelize")
@@ -89,7 +82,7 @@ def decode_centers(
         is one; scores [B, top_k], best first; and int64 labels [B, top_k].
     """
     heads = (heatmap, offset, height, dims, rotation)
-    size, corner = _pair(cell_size), _pair(origin)
+    size, corner = pair(cell_size), pair(origin)
     return ops.decode_centers(*heads, cell_size=size, origin=corner, top_k=top_k, velocity=velocity)
 
 
