@@ -1,6 +1,7 @@
 // What the two passes of the CPU batch norm share: the channels' coefficients, and the activations.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 
 #include "dispatch/stubs/norm/batch_norm.h"
@@ -15,9 +16,28 @@ struct Coefficients {
   PERCEPT_INLINE Vec<Real> apply(Vec<Real> x) const { return mul_add(x - mean, scale, bias); }
 };
 
+// A vector of channels from `first` on. `values` may be of any type, or absent.
 template <class Real>
-dispatch::Affine<Real> affine_of(const dispatch::BatchNormInputs& in, std::int64_t channel) {
-  return dispatch::Affine<Real>::of(in, channel, read_element<Real>);
+Vec<Real> read_channels(const dispatch::View<1>& values, std::int64_t first, Real if_absent) {
+  Vec<Real> result(if_absent);
+  if (!values) return result;
+  const std::int64_t count = std::min<std::int64_t>(values.size[0] - first, kLanes<Real>);
+  with_stored(values.dtype, [&]<class Stored>(Stored) {
+    if constexpr (std::is_same_v<RealOf<Stored>, Real>) {
+      result = load(values.at<const Stored>(first), count, values.stride[0]);
+    } else {
+      Real lanes[kLanes<Real>] = {};
+      for (std::int64_t i = 0; i < count; ++i) lanes[i] = read_element<Real>(values, first + i);
+      result = load(lanes);
+    }
+  });
+  return result;
+}
+
+template <class Real>
+Vec<Real> inverse_deviations(const dispatch::BatchNormInputs& in, std::int64_t first) {
+  return Vec<Real>(1) /
+         sqrt(read_channels<Real>(in.variance, first, 1) + static_cast<Real>(in.eps));
 }
 
 // Each channel's coefficients `repeats` times in a row, and the channels in turn until there are
@@ -29,14 +49,16 @@ class CoefficientTable {
                    dispatch::Context& context)
       : pitch_(length + kLanes<Real>), values_(context.scratch<Real>(3 * pitch_)) {
     const std::int64_t period = in.channels() * repeats;
-    for (std::int64_t channel = 0; channel < in.channels(); ++channel) {
-      const auto affine = affine_of<Real>(in, channel);
-      for (std::int64_t i = channel * repeats; i < (channel + 1) * repeats; ++i) {
-        values_[i] = affine.mean, values_[pitch_ + i] = affine.scale;
-        values_[2 * pitch_ + i] = affine.bias;
-      }
+    for (std::int64_t c = 0; c < in.channels(); c += kLanes<Real>) {
+      store(values_ + c, read_channels<Real>(in.mean, c, 0));
+      store(values_ + pitch_ + c,
+            read_channels<Real>(in.weight, c, 1) * inverse_deviations<Real>(in, c));
+      store(values_ + 2 * pitch_ + c, read_channels<Real>(in.bias, c, 0));
     }
     for (Real* row = values_; row < values_ + 3 * pitch_; row += pitch_) {
+      for (std::int64_t c = in.channels() - 1; repeats > 1 && c >= 0; --c) {
+        std::fill_n(row + c * repeats, repeats, Real{row[c]});
+      }
       for (std::int64_t i = period; i < pitch_; ++i) row[i] = row[i - period];
     }
   }

@@ -25,6 +25,7 @@ class Pass {
   using Real = RealOf<Stored>;
   using V = Vec<Real>;
   static constexpr int kStep = kLanes<Real>;
+  static constexpr int kGroup = std::max<int>(32 / sizeof(Stored), kStep);  // for each prefetch
   static constexpr int kAhead = 1024 / sizeof(Stored);  // hardware prefetch stops at each page
 
  public:
@@ -47,31 +48,40 @@ class Pass {
       loop([](V z, auto...) __attribute__((always_inline)) { return z; });
     } else if (residual_ != nullptr && activate_.is(Activation::kRelu)) {
       loop([&](V z, std::int64_t i, auto... count)
-               __attribute__((always_inline)) { return relu(z + read(residual_ + i, count...)); });
+               __attribute__((always_inline)) { return relu(z + load(residual_ + i, count...)); });
     } else {
       loop([&](V z, std::int64_t i, auto... count) __attribute__((always_inline)) {
-        return activate_(residual_ != nullptr ? z + read(residual_ + i, count...) : z);
+        return activate_(residual_ != nullptr ? z + load(residual_ + i, count...) : z);
       });
     }
   }
 
  private:
-  PERCEPT_INLINE static V read(const Stored* source, auto... count) {
-    __builtin_prefetch(source + kAhead);
-    return load(source, count...);
+  PERCEPT_INLINE void prefetch(std::int64_t i) const {
+    __builtin_prefetch(x_ + i + kAhead);
+    __builtin_prefetch(out_ + i + kAhead, 1);
+    if (residual_ != nullptr) __builtin_prefetch(residual_ + i + kAhead);
   }
 
   template <class Lookup, class Finish>
   PERCEPT_INLINE void run(std::int64_t begin, std::int64_t end, const Lookup& coefficients,
                           const Finish& finish) const {
     const auto result = [&](std::int64_t i, auto... count) __attribute__((always_inline)) {
-      __builtin_prefetch(out_ + i + kAhead, 1);
-      return finish(coefficients(i - begin).apply(read(x_ + i, count...)), i, count...);
+      return finish(coefficients(i - begin).apply(load(x_ + i, count...)), i, count...);
     };
     if (end - begin < kStep) return store(out_ + begin, result(begin, end - begin), end - begin);
     // The last vector overlaps the one before it. It is read first, since `out` may be `x`.
     const V last = result(end - kStep);
-    for (std::int64_t i = begin; i < end - kStep; i += kStep) store(out_ + i, result(i));
+    std::int64_t i = begin;
+    for (; i + kGroup < end; i += kGroup) {
+      prefetch(i);
+      V group[kGroup / kStep];
+      unroll<kGroup / kStep>([&](auto v) __attribute__((always_inline)) {
+        group[v] = result(i + v * kStep);
+      });
+      unroll<kGroup / kStep>([&](auto v) { store(out_ + i + v * kStep, group[v]); });
+    }
+    for (; i < end - kStep; i += kStep) store(out_ + i, result(i));
     store(out_ + end - kStep, last);
   }
 

@@ -116,8 +116,10 @@ void differentiate(const BatchNormBackwardArgs& args, dispatch::Context& context
       all_sums[c].bias += all_sums[b * channels + c].bias;
     }
   }
+  Real inverses[kLanes<Real>];
   for (std::int64_t c = 0; c < channels; ++c) {
-    const double inverse = affine_of<Real>(args, c).inverse_deviation;
+    if (c % kLanes<Real> == 0) store(inverses, inverse_deviations<Real>(args, c));
+    const double inverse = inverses[c % kLanes<Real>];
     if (args.grad_weight) write_element(args.grad_weight, c, all_sums[c].weight * inverse);
     if (args.grad_bias) write_element(args.grad_bias, c, all_sums[c].bias);
   }
