@@ -59,6 +59,15 @@ PERCEPT_INLINE Vec<Real> in_register(Vec<Real> v) {
   return value;
 }
 
+// For a pointer that steps through an unrolled loop. Compilers would keep each step's offset, and
+// spill them.
+template <class T>
+PERCEPT_INLINE T* stepped(T* pointer, std::int64_t step) {
+  pointer += step;
+  asm("" : "+r"(pointer));
+  return pointer;
+}
+
 // v in the lanes from `begin` to before `end`, and 0 in the others, whatever v holds there.
 template <class Real>
 PERCEPT_INLINE Vec<Real> keep_lanes(Vec<Real> v, int begin, int end) {

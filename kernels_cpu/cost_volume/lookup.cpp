@@ -40,6 +40,7 @@ void blend(const dispatch::View<6>& out, Real scale, const Strip<Real>& strip, i
             const V dot = load(dots + corner + kPoint / 2 * below + kPoint % 2 * right);
             tap = mul_add(dot, load(weights[kPoint] + slot), tap);
           });
+          __builtin_prefetch(at + 2 * out.stride[3], 1);  // each tap's row starts cold
           store(at, tap, count);
         });
   };

@@ -29,6 +29,7 @@ void spread(const dispatch::View<6>& grad, const Strip<Real>& strip, int level, 
   with_stored<Real>(grad.dtype, [&]<class Stored>(Stored) {
     strip.template for_each_tap<const Stored>(
         grad, level, patch, [&](int corner, int slot, const Stored* at, int count) {
+          __builtin_prefetch(at + 2 * grad.stride[3]);  // each tap's row starts cold
           const V g = load(at, count, grad.stride[5]);
           const V fy = load(strip.fy + slot), fx = load(strip.fx + slot);
           const auto along_x = [&](Real* left, V share) {

@@ -66,6 +66,7 @@ void unpack_pixels(const Real* packed, Real scale, const dispatch::View<4>& map,
                    std::int64_t y, std::int64_t x, std::int64_t count) {
   constexpr int kWidth = kLanes<Real>;
   const std::int64_t channels = map.size[1], pitch = padded_channels<Real>(map);
+  const std::int64_t channel_stride = map.stride[1];
   with_stored<Real>(map.dtype, [&]<class Stored>(Stored) {
     Stored* row = map.at<Stored>(batch, 0, y, x);
     if (map.stride[1] == 1) {
@@ -83,8 +84,16 @@ void unpack_pixels(const Real* packed, Real scale, const dispatch::View<4>& map,
           block[i] = load(packed + std::min(p + i, count - 1) * pitch + c) * scale;
         });
         transpose(block);
+        Stored* target = row + c * channel_stride + p;
+        if (c + kWidth <= channels && p + kWidth <= count) {
+          unroll<kWidth>([&](auto i) {
+            __builtin_prefetch(target + (i + kWidth) * channel_stride, 1, 2);
+            store(target + i * channel_stride, block[i]);
+          });
+          continue;
+        }
         for (int i = 0; i < kWidth && c + i < channels; ++i) {
-          store(row + (c + i) * map.stride[1] + p, block[i], count - p);
+          store(target + i * channel_stride, block[i], count - p);
         }
       }
     }

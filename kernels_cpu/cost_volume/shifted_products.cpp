@@ -71,8 +71,14 @@ struct RowProducts {
     const std::int64_t at = first * shift_stride + x;
     if (first + Shifts <= end && columns[0] >= 0 &&
         std::max<std::int64_t>(x, columns[Shifts - 1]) + kLanes<Real> <= width) [[likely]] {
-      unroll<Shifts * Rows>(
-          [&](auto i) { store(out[i % Rows] + at + i / Rows * shift_stride, sums[i] * scale); });
+      const std::int64_t stride = shift_stride;
+      const Vec<Real> factor(scale);
+      unroll<Shifts * Rows>([&](auto i) {
+        Stored* target = out[i % Rows] + at + i / Rows * stride;
+        // There are more rows being written than the hardware can follow.
+        __builtin_prefetch(target + 128 / sizeof(Stored), 1);
+        store(target, sums[i] * factor);
+      });
     } else {
       Vec<Real> results[Shifts * Rows];
       unroll<Shifts * Rows>([&](auto i) { results[i] = sums[i] * scale; });

@@ -2,6 +2,9 @@
 //
 // For a pair of rows (rows.h), the weights of all shifts are lined up once. A register block is
 // then one vector of pixels of both rows by several channels, summed over the shifts.
+#include <optional>
+#include <span>
+
 #include "dispatch/stubs/cost_volume/shifted_products.h"
 #include "kernels_cpu/cost_volume/rows.h"
 #include "kernels_cpu/storage.h"
@@ -76,28 +79,33 @@ class PairGather {
 
   // Pixels whose shift leaves the image get weight 0, so that a NaN there stays out.
   template <class Stored>
-  void line_up(const Stored* weights, int shift, Real* target) const {
-    const int begin = std::max(0, -shift);
-    const int end = weights != nullptr ? std::min(width_, width_ - shift) : 0;
+  [[gnu::noinline]] void line_up(const Stored* weights, int shift, Real* target) const {
+    const int begin = std::max(0, -shift), width = width_;
+    const int end = weights != nullptr ? std::min(width, width - shift) : 0;
     const int from = gather_.weights_at_source ? shift : 0;
-    const std::int64_t pitch = vector_pitch(), next_plane = 2 * gather_.weights.stride[2];
-    for (int x = 0; x < width_; x += kWidth, target += pitch) {
+    const std::int64_t pitch = vector_pitch(), ahead = 4 * gather_.weights.stride[2];
+    for (int x = 0; x < width; x += kWidth, target += pitch) {
       if (begin <= x && x + kWidth <= end) [[likely]] {
-        __builtin_prefetch(weights + (x + from) + next_plane);  // each row starts cold
+        __builtin_prefetch(weights + (x + from) + ahead);  // each row starts cold
         store(target, load(weights + (x + from)));
-        continue;
+      } else if (x + kWidth <= begin || x >= end) {
+        store(target, Vec<Real>(0));
+      } else if (0 <= x + from && x + from + kWidth <= width) {
+        store(target, keep_lanes(load(weights + (x + from)), begin - x, end - x));
+      } else {
+        Stored lanes[kWidth] = {};
+        for (int k = std::max(x, begin); k < std::min(x + kWidth, end); ++k) {
+          lanes[k - x] = weights[k + from];
+        }
+        store(target, load(lanes));
       }
-      Stored lanes[kWidth] = {};
-      for (int k = std::max(x, begin); k < std::min(x + kWidth, end); ++k) {
-        lanes[k - x] = weights[k + from];
-      }
-      store(target, load(lanes));
     }
   }
 
+  // Not inlined, or the loop would share its registers with the caller's.
   template <int Channels>
-  void block(const Real* const* rows, std::int64_t channel_pitch, Real scale, std::int64_t c,
-             int x) const {
+  [[gnu::noinline]] void block(const Real* const* rows, std::int64_t channel_pitch, Real scale,
+                               std::int64_t c, int x) const {
     Vec<Real> sums[Channels * Rows];
     unroll<Channels * Rows>([&](auto i) { sums[i] = Vec<Real>(0); });
     const auto [begin, end] = overlapping<Real>(columns_, x, width_);
@@ -108,8 +116,11 @@ class PairGather {
       for (int j = begin; j < end; ++j, weights += Rows * kWidth, source += columns_.step) {
         Vec<Real> weight[Rows];
         unroll<Rows>([&](auto row) { weight[row] = load(weights + row * kWidth); });
+        const Real* channel = source;
         unroll<Channels>([&](auto k) {
-          const Vec<Real> shifted = in_register(load(source + k * channel_pitch));
+          if (k > 0 && k % 2 == 0) channel = stepped(channel, 2 * channel_pitch);
+          Vec<Real> shifted = load(channel + k % 2 * channel_pitch);
+          if (Rows > 1) shifted = in_register(shifted);
           unroll<Rows>([&](auto row) {
             sums[k * Rows + row] = mul_add(weight[row], shifted, sums[k * Rows + row]);
           });
@@ -140,38 +151,45 @@ class PairGather {
   int first_t_, source_rows_;
 };
 
+// Goes through the rows once for all the gathers, which have shifts of one shape.
 template <class Real, int Rows>
-void run_gather(const Gather& gather, Real scale, Context& context) {
-  const dispatch::ShiftAxis vertical = gather.shifts.y;
-  const RowPairs pairs(gather.source, vertical);
-  Tasks tasks(context, pairs.count(),
-              gather.weights.numel() / pairs.count() * gather.source.size[1]);
-  const RowCache<Real> cache(gather.source, vertical, tasks);
+void run_gathers(std::span<const Gather> gathers, Real scale, Context& context) {
+  const Gather& any = gathers.front();
+  const RowPairs pairs(any.source, any.shifts.y);
+  Tasks tasks(context, pairs.count(), any.weights.numel() / pairs.count() * any.source.size[1]);
+  std::optional<RowCache<Real>> caches[2];
+  for (std::size_t i = 0; i < gathers.size(); ++i)
+    caches[i].emplace(gathers[i].source, any.shifts.y, tasks);
+  const std::int64_t pitch = caches[0]->channel_pitch();
   const std::int64_t most_rows =
-      std::min<std::int64_t>(vertical.count + Rows - 1, gather.source.size[2]);
+      std::min<std::int64_t>(any.shifts.y.count + Rows - 1, any.source.size[2]);
   const auto rows = tasks.scratch<const Real*>(most_rows);
-  const auto weights =
-      tasks.scratch<Real>(most_rows * gather.shifts.x.count * Rows * cache.channel_pitch());
+  const auto weights = tasks.scratch<Real>(most_rows * any.shifts.x.count * Rows * pitch);
   tasks.run([&](std::int64_t task, int worker) {
     const RowPair pair = pairs[task];
-    if (pair.count == 0) return;
-    const PairGather<Real, Rows> work(gather, pair, weights[worker]);
-    with_stored<Real>(gather.weights.dtype,
-                      [&]<class Stored>(Stored) { work.template line_up_weights<Stored>(); });
-    for (int index = 0; index < work.source_rows(); ++index) {
-      rows[worker][index] = cache.row(worker, pair.batch, work.source_row(index));
+    for (std::size_t i = 0; i < gathers.size() && pair.count > 0; ++i) {
+      const PairGather<Real, Rows> work(gathers[i], pair, weights[worker]);
+      with_stored<Real>(any.weights.dtype,
+                        [&]<class Stored>(Stored) { work.template line_up_weights<Stored>(); });
+      for (int index = 0; index < work.source_rows(); ++index) {
+        rows[worker][index] = caches[i]->row(worker, pair.batch, work.source_row(index));
+      }
+      work.run(rows[worker], pitch, scale);
     }
-    work.run(rows[worker], cache.channel_pitch(), scale);
   });
 }
 
 void shifted_products_backward(const dispatch::ShiftedProductsBackwardArgs& args,
                                Context& context) {
-  Gather gathers[2];
-  const int count = args.list(gathers);
+  Gather list[2];
+  const std::span<const Gather> gathers(list, args.list(list));
+  if (gathers.empty()) return;
   with_real(args.f1.dtype, [&]<class Real>(Real) {
-    const auto run = args.shifts.y.count > 1 ? run_gather<Real, 2> : run_gather<Real, 1>;
-    for (int i = 0; i < count; ++i) run(gathers[i], static_cast<Real>(args.scale), context);
+    const auto scale = static_cast<Real>(args.scale);
+    // With one vertical shift, the second gather finds its weights in the cache. With more, it
+    // would push the first one's rows out.
+    if (args.shifts.y.count == 1) return run_gathers<Real, 1>(gathers, scale, context);
+    for (const Gather& gather : gathers) run_gathers<Real, 2>({&gather, 1}, scale, context);
   });
 }
 
