@@ -52,6 +52,19 @@ void gather_weights(const dispatch::Affinity& affinity, int y, int left, Weights
   }
 }
 
+// What the pixels below these will touch for the first time. A strip's rows are too short for the
+// hardware to follow.
+void prefetch_below(const StencilProductArgs& args, int y, int x) {
+  constexpr int kLine = 16;
+  const std::int64_t row = std::int64_t{args.affinity.width} * args.width;
+  const std::int64_t first = args.affinity.index(y, x) * std::int64_t{args.width} + row;
+  for (std::int64_t i = first; i < first + std::int64_t{kPixels} * args.width; i += kLine) {
+    __builtin_prefetch(args.x + i + kReach * row, 0, 2);
+    __builtin_prefetch(args.out + i, 1, 2);
+    if (args.addend != nullptr) __builtin_prefetch(args.addend + i, 0, 2);
+  }
+}
+
 void multiply_pixels(const StencilProductArgs& args, int y, int x,
                      const float (*weights)[kPixels]) {
   const dispatch::Affinity& image = args.affinity;
@@ -101,6 +114,7 @@ void stencil_product(const StencilProductArgs& args, dispatch::Context& context)
         for (int y = tile.top; y < tile.top + tile.rows; ++y) {
           gather_weights(args.affinity, y, tile.left, weights);
           for (int x = 0; x < tile.columns; x += kPixels) {
+            prefetch_below(args, y, tile.left + x);
             multiply_pixels(args, y, tile.left + x, weights[x / kPixels]);
           }
         }
