@@ -27,8 +27,7 @@ void widen_rows(const dispatch::View<4>& map, std::int64_t batch, int y, Real* t
       const Stored* row = map.at<const Stored>(batch, c, y);
       Real* vector = target + c * channel_pitch;
       for (std::int64_t x = 0; x < width; x += kLanes<Real>, vector += vector_pitch) {
-        __builtin_prefetch(row + x +
-                           2 * stride);  // each channel's row starts cold, on another page
+        __builtin_prefetch(row + x + 2 * stride);  // each channel's row starts cold
         store(vector, load(row + x, width - x));
       }
     }

@@ -2,18 +2,31 @@
 // activations.
 #pragma once
 
+#include <cmath>
+
 #include "dispatch/stubs/norm/batch_norm.h"
 #include "kernels_cuda/storage.cuh"
 
 namespace percept::cuda {
 
 using dispatch::Activation;
-using dispatch::Affine;
+
+// One channel's map, (x - mean) * scale + bias.
+template <class Real>
+struct alignas(4 * sizeof(Real)) Affine {
+  Real mean, scale, bias;
+  Real inverse_deviation;
+};
 
 template <class Real>
 __device__ __forceinline__ Affine<Real> affine_of(const dispatch::BatchNormInputs& in,
                                                   std::int64_t channel) {
-  return Affine<Real>::of(in, channel, ReadElement<Real>{});
+  const ReadElement<Real> read{};
+  const Real mean = read(in.mean, channel), variance = read(in.variance, channel);
+  const Real weight = in.weight ? read(in.weight, channel) : Real(1);
+  const Real bias = in.bias ? read(in.bias, channel) : Real(0);
+  const Real inverse = 1 / std::sqrt(variance + static_cast<Real>(in.eps));
+  return {mean, weight * inverse, bias, inverse};
 }
 
 // The fast forms are good to a few units in the last place wherever the result is not tiny.

@@ -6,7 +6,6 @@
 // mean is far from 0.
 #pragma once
 
-#include <cmath>
 #include <cstdint>
 
 #include "dispatch/stub.h"
@@ -41,24 +40,6 @@ struct BatchNormBackwardArgs : BatchNormInputs {
   View<3> grad_residual;  // g
   View<1> grad_weight;    // the sum of g * (x - mean) / sqrt(var + eps)
   View<1> grad_bias;      // the sum of g
-};
-
-// One channel's map, (x - mean) * scale + bias.
-template <class Real>
-struct alignas(4 * sizeof(Real)) Affine {
-  Real mean, scale, bias;
-  Real inverse_deviation;
-
-  // read(view, channel) converts an element to Real.
-  template <class Read>
-  PERCEPT_HOST_DEVICE static Affine of(const BatchNormInputs& in, std::int64_t channel,
-                                       const Read& read) {
-    const Real mean = read(in.mean, channel), variance = read(in.variance, channel);
-    const Real weight = in.weight ? read(in.weight, channel) : Real(1);
-    const Real bias = in.bias ? read(in.bias, channel) : Real(0);
-    const Real inverse = 1 / std::sqrt(variance + static_cast<Real>(in.eps));
-    return {mean, weight * inverse, bias, inverse};
-  }
 };
 
 PERCEPT_DECLARE_STUB(batch_norm_stub, BatchNormArgs);
