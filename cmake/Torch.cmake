@@ -39,6 +39,14 @@ function(percept_locate_torch result)
   set(${result} ${percept_torch_root} PARENT_SCOPE)
 endfunction()
 
+# Links the shared libraries even under --as-needed. This is no link option, which would put them
+# before the user's objects: under LTO, GNU ld then loses the template instances that both define.
+function(percept_always_link target)
+  list(JOIN ARGN , libraries)
+  target_link_libraries(${target} INTERFACE
+    "-Wl,--push-state,--no-as-needed,\"${libraries}\",--pop-state")
+endfunction()
+
 function(percept_find_torch problem)
   percept_locate_torch(root)
   if(NOT root)
@@ -70,14 +78,12 @@ function(percept_find_torch problem)
     ${root}/include ${root}/include/torch/csrc/api/include)
   target_link_libraries(percept::torch INTERFACE ${root}/lib/libtorch_cpu.so ${root}/lib/libc10.so)
   # A program may reach these through our shared library alone, which does not know their folder.
-  target_link_options(percept::torch INTERFACE
-    "LINKER:--push-state,--no-as-needed,${root}/lib/libtorch_cpu.so,${root}/lib/libc10.so,--pop-state")
+  percept_always_link(percept::torch ${root}/lib/libtorch_cpu.so ${root}/lib/libc10.so)
   target_compile_features(percept::torch INTERFACE cxx_std_20)
 
   add_library(percept::libtorch INTERFACE IMPORTED GLOBAL)
   file(GLOB c10_cuda ${root}/lib/libc10_cuda.so)
   target_link_libraries(percept::libtorch INTERFACE percept::torch ${c10_cuda})
   # Its backends register themselves. Nothing calls into it, so --as-needed would drop it.
-  target_link_options(percept::libtorch INTERFACE
-    "LINKER:--push-state,--no-as-needed,${root}/lib/libtorch.so,--pop-state")
+  percept_always_link(percept::libtorch ${root}/lib/libtorch.so)
 endfunction()

@@ -232,6 +232,16 @@ def test_gpb(draw, backend):
     )
 
 
+def test_mpb(draw, backend):
+    # Few colours, so that none is within a rounding error of a bin's edge.
+    palette = torch.randint(256, (draw.choice([1, 3]), draw.size(30)), dtype=torch.uint8)
+    image = palette[:, torch.randint(palette.shape[1], (draw.size(20), draw.size(40)))]
+    settings = {"textons": draw.size(70), "spectral": False, "sigmoid": False}
+    found = tp.gpb(draw.layout(image.to(backend)), **settings)
+    expected, _ = gpb_reference.local_contours(image.numpy() / 255, found.textons.cpu().numpy())
+    np.testing.assert_allclose(found.oriented.cpu(), expected, atol=1e-5)
+
+
 def test_points_to_canvas(draw, backend):
     points = torch.randn(draw.size(3000) - 1, 2 + draw.size(9))
     grid = [draw.choice([1e-4, 0.1, 0.37, 2]) for _ in range(3)], [-2, -1.5, -1, 1, 2, 1.5]

@@ -235,21 +235,26 @@ WEIGHTS = {
 }  # fmt: skip
 
 
-def gpb(image, textons, count):
-    """mPb, the thin map and gPb, before the sigmoid, for given textons."""
-    alpha, beta, gamma = (np.array(w) / 1e4 for w in WEIGHTS[len(image)])
+def local_contours(image, textons):
+    """mPb and gPb's local part, for given textons."""
     channels = [*lab_bins(np.broadcast_to(image, (3, *image.shape[1:]))).astype(int), textons]
-    settings = [(25, 2.5, (3, 5, 10)), *[(25, 1.25, (5, 10, 20))] * 2, (64, 0, (5, 10, 20))]
+    settings = [(25, 2.5, (3, 5, 10)), *[(25, 1.25, (5, 10, 20))] * 2]
+    settings.append((textons.max() + 1, 0, (5, 10, 20)))
     cues = [
         parabola_smooth(half_disc_gradients(labels, bins, radius, sigma), radius)
         for labels, (bins, sigma, radii) in zip(channels, settings, strict=True)
         for radius in radii
     ]
-    mpb = np.tensordot(alpha, cues, 1)
+    return np.tensordot(np.array(WEIGHTS[len(image)][:2]) / 1e4, cues, 1)
+
+
+def gpb(image, textons, count):
+    """mPb, the thin map and gPb, before the sigmoid, for given textons."""
+    mpb, local = local_contours(image, textons)
     ridges = np.minimum(1, 1.2 * oriented_nms(mpb))
     values, vectors = ncut_eigenvectors(intervening_contour(ridges), count)
     vectors = [(u - u.min()) / np.ptp(u) for u in vectors]
-    oriented = np.tensordot(beta, cues, 1) + gamma * spectral_gradients(vectors, values)
+    oriented = local + WEIGHTS[len(image)][2] / 1e4 * spectral_gradients(vectors, values)
     return mpb, oriented.max(0) * skeletonize(ridges > 0.05), oriented
 
 
