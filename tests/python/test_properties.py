@@ -239,6 +239,8 @@ def test_mpb(draw, backend):
     settings = {"textons": draw.size(70), "spectral": False, "sigmoid": False}
     found = tp.gpb(draw.layout(image.to(backend)), **settings)
     expected, _ = gpb_reference.local_contours(image.numpy() / 255, found.textons.cpu().numpy())
+    if (image == image[:, :1, :1]).all():  # by rule; the formula has an empty wedge at radius 3
+        expected[:] = 0
     np.testing.assert_allclose(found.oriented.cpu(), expected, atol=1e-5)
 
 
