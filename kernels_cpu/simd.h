@@ -36,7 +36,15 @@ inline constexpr int kRegisters = 16;
 // a * b + c, fused where the tier can. select(), exp() and the like are xsimd's own.
 template <class Real>
 PERCEPT_INLINE Vec<Real> mul_add(Vec<Real> a, Vec<Real> b, Vec<Real> c) {
+#ifdef __AVX512F__  // where xsimd 8 multiplies, and then adds
+  if constexpr (sizeof(Real) == 4) {
+    return _mm512_fmadd_ps(a, b, c);
+  } else {
+    return _mm512_fmadd_pd(a, b, c);
+  }
+#else
   return xsimd::fma(a, b, c);
+#endif
 }
 
 template <class Real>

@@ -3,6 +3,7 @@
 #include <gtest/gtest.h>
 
 #include <random>
+#include <string>
 
 #include "tests/support/array.h"
 #include "tests/support/backend.h"
@@ -93,6 +94,23 @@ TEST(RandomShifts, MatchTheReference) {
     SCOPED_TRACE(round);
     check({"", draw(12, 24), draw(1, 9), draw(1, 20) * draw(1, 4), {axis(12), axis(50)}},
           round % 2 == 0 ? DType::kFloat32 : DType::kFloat16);
+  }
+}
+
+// A tier that multiplies and then adds is as accurate for the tests above, at half the speed.
+TEST(MultiplyAdd, IsFusedWhereTheTierHasIt) {
+  const std::string tier = expected_kernel();
+  if (tier != "avx2" && tier != "avx512") GTEST_SKIP();
+  // (1 + e)^2 - (1 + 2e) is e^2, which a rounded product has lost.
+  for (const auto& [dtype, e] : {std::pair(DType::kFloat32, 0x1p-13), {DType::kFloat64, 0x1p-28}}) {
+    Array f1({1, 2, 1, 1}), f2({1, 2, 1, 1});
+    f1.values() = {-1, 1 + e};
+    f2.values() = {1 + 2 * e, 1 + e};
+    const DeviceArray a(f1, dtype), b(f2, dtype), result(Shape(5, 1), dtype);
+    TestContext context;
+    dispatch::shifted_products_stub(
+        context, {a.view<4>(), b.view<4>(), {{0, 1, 1}, {0, 1, 1}}, 1, result.view<5>()});
+    EXPECT_EQ(result.read().values()[0], e * e);
   }
 }
 
