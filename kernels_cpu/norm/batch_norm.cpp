@@ -26,7 +26,7 @@ class Pass {
   using V = Vec<Real>;
   static constexpr int kStep = kLanes<Real>;
   static constexpr int kGroup = std::max<int>(32 / sizeof(Stored), kStep);  // for each prefetch
-  static constexpr int kAhead = 1024 / sizeof(Stored);  // hardware prefetch stops at each page
+  static constexpr int kAhead = 4096 / sizeof(Stored);  // hardware prefetch stops at each page
 
  public:
   explicit Pass(const BatchNormArgs& args)
@@ -57,10 +57,11 @@ class Pass {
   }
 
  private:
+  // Into the L2 cache, which leaves the L1 cache to the coefficients.
   PERCEPT_INLINE void prefetch(std::int64_t i) const {
-    __builtin_prefetch(x_ + i + kAhead);
-    __builtin_prefetch(out_ + i + kAhead, 1);
-    if (residual_ != nullptr) __builtin_prefetch(residual_ + i + kAhead);
+    __builtin_prefetch(x_ + i + kAhead, 0, 2);
+    __builtin_prefetch(out_ + i + kAhead, 1, 2);
+    if (residual_ != nullptr) __builtin_prefetch(residual_ + i + kAhead, 0, 2);
   }
 
   template <class Lookup, class Finish>
