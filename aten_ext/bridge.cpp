@@ -1,6 +1,7 @@
 #include "aten_ext/bridge.h"
 
 #include <ATen/Parallel.h>
+#include <ATen/detail/CUDAHooksInterface.h>
 #include <ATen/ops/empty.h>
 #include <ATen/ops/empty_like.h>
 #include <c10/core/Allocator.h>
@@ -53,9 +54,13 @@ class TorchContext final : public dispatch::Context {
  private:
   // CUDA memory is ordered on the current stream, so it may be released while kernels are queued.
   void* allocate(std::size_t bytes) override {
-    c10::Allocator* allocator = c10::GetAllocator(guard_.current_device().type());
-    void* memory = scratch_.emplace_back(allocator->allocate(bytes)).get();
-    if (device == dispatch::DeviceType::kCpu) ask_for_huge_pages(memory, bytes);
+    if (device == dispatch::DeviceType::kCuda) {
+      // c10::GetAllocator does not follow torch.cuda.change_current_allocator.
+      c10::Allocator* allocator = at::detail::getCUDAHooks().getCUDADeviceAllocator();
+      return scratch_.emplace_back(allocator->allocate(bytes)).get();
+    }
+    void* memory = scratch_.emplace_back(c10::GetAllocator(c10::kCPU)->allocate(bytes)).get();
+    ask_for_huge_pages(memory, bytes);
     return memory;
   }
 

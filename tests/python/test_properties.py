@@ -60,7 +60,7 @@ def draw(seed, request):
 
 @pytest.fixture(autouse=True)
 def _guarded(seed):
-    """On CUDA the deterministic mode does the poisoning; the other draws take the usual kernels."""
+    """Half of the draws take the deterministic kernels. For CUDA, see test_cuda_guards.py."""
     use_guards = ctypes.CDLL(GUARDS).use_guards if GUARDS else lambda _: 0
     torch.use_deterministic_algorithms(seed % 2 == 0)
     use_guards(True)
