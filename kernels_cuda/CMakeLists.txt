@@ -18,6 +18,7 @@ add_library(percept_cuda_kernels OBJECT
   cost_volume/lookup_backward.cu
   cost_volume/lookup_position_grad.cu
   cost_volume/pixels.cu
+  cost_volume/row_gather.cu
   cost_volume/shifted_products.cu
   cost_volume/shifted_products_backward.cu
   cost_volume/small_products.cu

@@ -5,6 +5,7 @@
 #include <cuda_fp16.h>
 
 #include <cstdint>
+#include <type_traits>
 
 namespace percept::cuda {
 
@@ -14,14 +15,42 @@ inline constexpr bool kAmpere = true;
 inline constexpr bool kAmpere = false;
 #endif
 
-// Two atomic additions; one instruction from compute capability 9.0 on.
-__device__ __forceinline__ void add_pair(float* pair, float first, float second) {
-#if __CUDA_ARCH__ >= 900 && (__CUDACC_VER_MAJOR__ > 12 || __CUDACC_VER_MINOR__ >= 1)
-  atomicAdd(reinterpret_cast<float2*>(pair), make_float2(first, second));
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
+inline constexpr bool kHopper = true;
 #else
-  atomicAdd(pair, first);
-  atomicAdd(pair + 1, second);
+inline constexpr bool kHopper = false;
 #endif
+
+// A kernel that starts early (Grid) may be placed once the one before it has allowed that, and
+// sees all that came before it in the stream once it has awaited that one.
+__device__ __forceinline__ void allow_next_kernel() {
+  if constexpr (kHopper) asm volatile("griddepcontrol.launch_dependents;");
+}
+__device__ __forceinline__ void await_previous_kernel() {
+  if constexpr (kHopper) asm volatile("griddepcontrol.wait;" ::: "memory");
+}
+
+// To aligned neighbours. Floats take one instruction from compute capability 9.0 on.
+template <class Real, int Count>
+__device__ __forceinline__ void add_atomically(Real* target, const Real (&values)[Count]) {
+#if __CUDA_ARCH__ >= 900 && (__CUDACC_VER_MAJOR__ > 12 || __CUDACC_VER_MINOR__ >= 1)
+  if constexpr (std::is_same_v<Real, float>) {
+    std::conditional_t<Count == 2, float2, float4> vector;
+    memcpy(&vector, values, sizeof values);
+    atomicAdd(reinterpret_cast<decltype(vector)*>(target), vector);
+  } else
+#endif
+  {
+#pragma unroll
+    for (int k = 0; k < Count; ++k) atomicAdd(target + k, values[k]);
+  }
+}
+
+// The compiler cannot tell where a pointer leads that has been through memory.
+template <class T>
+__device__ __forceinline__ T* as_global(T* global) {
+  __builtin_assume(__isGlobal(global));
+  return global;
 }
 
 // Makes the compiler keep a value. It would otherwise compute it afresh under each condition that
@@ -29,8 +58,7 @@ __device__ __forceinline__ void add_pair(float* pair, float first, float second)
 template <class T>
 __device__ __forceinline__ T* pinned(T* global) {
   asm volatile("" : "+l"(global));
-  __builtin_assume(__isGlobal(global));
-  return global;
+  return as_global(global);
 }
 __device__ __forceinline__ float pinned(float value) {
   asm volatile("" : "+f"(value));
@@ -49,12 +77,22 @@ __device__ __forceinline__ std::uint32_t shared_address(const void* pointer) {
 }
 
 // if (condition) array[index] = value, as one predicated store. The compiler would branch.
-__device__ __forceinline__ void store_shared_if(bool condition, float* array, unsigned index,
-                                                float value) {
-  asm volatile("{ .reg .pred p; setp.ne.u32 p, %0, 0; @p st.shared.f32 [%1], %2; }" ::"r"(
-                   static_cast<unsigned>(condition)),
-               "r"(shared_address(array) + 4 * index), "f"(value)
-               : "memory");
+template <class T>
+__device__ __forceinline__ void store_shared_if(bool condition, T* array, unsigned index, T value) {
+  const unsigned address = shared_address(array) + sizeof(T) * index;
+  std::conditional_t<sizeof(T) == 4, unsigned, unsigned short> bits;
+  memcpy(&bits, &value, sizeof value);
+  if constexpr (sizeof(T) == 4) {
+    asm volatile("{ .reg .pred p; setp.ne.u32 p, %0, 0; @p st.shared.b32 [%1], %2; }" ::"r"(
+                     unsigned{condition}),
+                 "r"(address), "r"(bits)
+                 : "memory");
+  } else {
+    asm volatile("{ .reg .pred p; setp.ne.u32 p, %0, 0; @p st.shared.b16 [%1], %2; }" ::"r"(
+                     unsigned{condition}),
+                 "r"(address), "h"(bits)
+                 : "memory");
+  }
 }
 
 // Starts copying 16 or 8 bytes, or writing as many zeros if not `valid`.

@@ -83,6 +83,7 @@ const DeviceTraits& device_traits(const dispatch::Context& context) {
     cudaFuncAttributes code{};
     check(cudaFuncGetAttributes(&code, probe), context);
     traits.ampere = code.ptxVersion >= 80;
+    traits.hopper = code.ptxVersion >= 90;
     check(cudaDeviceGetAttribute(&traits.multiprocessors, cudaDevAttrMultiProcessorCount, device),
           context);
     check(cudaDeviceGetAttribute(&traits.shared_bytes, cudaDevAttrMaxSharedMemoryPerBlockOptin,
@@ -116,9 +117,17 @@ void launch_untyped(const dispatch::Context& context, const void* kernel, Grid g
                                traits.shared_bytes),
           context);
   }
-  check(cudaLaunchKernel(kernel, static_cast<unsigned>(grid.blocks), grid.threads, &params,
-                         grid.shared_bytes, static_cast<cudaStream_t>(context.stream)),
-        context);
+  // Graphs can capture an early start from CUDA 12.3 on.
+  cudaLaunchAttribute early{};
+  early.id = cudaLaunchAttributeProgrammaticStreamSerialization;
+  early.val.programmaticStreamSerializationAllowed = 1;
+  const cudaLaunchConfig_t config{static_cast<unsigned>(grid.blocks),
+                                  static_cast<unsigned>(grid.threads),
+                                  static_cast<std::size_t>(grid.shared_bytes),
+                                  static_cast<cudaStream_t>(context.stream),
+                                  &early,
+                                  grid.starts_early && traits.hopper && CUDART_VERSION >= 12030};
+  check(cudaLaunchKernelExC(&config, kernel, &params), context);
 }
 
 }  // namespace percept::cuda

@@ -17,7 +17,7 @@ inline constexpr unsigned kAllLanes = 0xffffffff;
 void check(cudaError_t status, const dispatch::Context& context);
 
 struct DeviceTraits {
-  bool ampere;  // what kAmpere is in the code that this device runs
+  bool ampere, hopper;  // what kAmpere and kHopper are in the code that this device runs
   int multiprocessors;
   int shared_bytes;  // the most that a block can have
 };
@@ -30,6 +30,10 @@ struct Grid {
   std::int64_t blocks;
   int threads;
   int shared_bytes = 0;
+  bool starts_early = false;
+
+  // May start while the kernel before it runs, so it must call await_previous_kernel().
+  Grid early() const { return {blocks, threads, shared_bytes, true}; }
 };
 
 void launch_untyped(const dispatch::Context& context, const void* kernel, Grid grid, void* params);
@@ -62,6 +66,8 @@ __device__ __forceinline__ std::int64_t global_thread() {
 __device__ __forceinline__ int warp_in_block() {
   return __shfl_sync(kAllLanes, static_cast<int>(threadIdx.x / kWarp), 0);
 }
+
+__device__ __forceinline__ unsigned lanes_below() { return (1U << threadIdx.x % kWarp) - 1; }
 
 // The sum over each run of Lanes lanes, in all of them.
 template <int Lanes, class Real>

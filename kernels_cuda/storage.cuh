@@ -92,6 +92,14 @@ __device__ __forceinline__ void store_vector(void* target, const Vector<T, Count
   *static_cast<decltype(bits)*>(target) = bits;
 }
 
+// By a whole block of `threads`. `bytes` is a multiple of a vector.
+__device__ __forceinline__ void clear_shared(void* first, int bytes, int threads) {
+#pragma unroll 2
+  for (int at = threadIdx.x * kVectorBytes; at < bytes; at += threads * kVectorBytes) {
+    store_vector(static_cast<char*>(first) + at, Vector<int>{});
+  }
+}
+
 // For a result that the kernel does not read back. nvcc splits a plain store where a scalar path
 // writes through the same pointer.
 template <class T, int Count>

@@ -78,6 +78,21 @@ struct Sums {
     return 8 * half + threadIdx.x % 4 * 2 + i % 2;
   }
 
+  // Trades with a neighbour for four columns of row(i) in a run, from run_column() on. i is even.
+  __device__ __forceinline__ void take_run(int i, float (&run)[4]) const {
+    const bool odd = threadIdx.x % 2 != 0;
+#pragma unroll
+    for (int k = 0; k < 2; ++k) {
+      const float left = values[0][i + k], right = values[1][i + k];
+      const float taken = __shfl_xor_sync(kAllLanes, odd ? left : right, 1);
+      run[k] = odd ? taken : left;
+      run[2 + k] = odd ? right : taken;
+    }
+  }
+  __device__ __forceinline__ static int run_column() {
+    return threadIdx.x % 2 * 8 + threadIdx.x % 4 / 2 * 4;
+  }
+
   __device__ __forceinline__ void operator+=(const Sums& other) {
 #pragma unroll
     for (int k = 0; k < 8; ++k) values[k / 4][k % 4] += other.values[k / 4][k % 4];

@@ -10,6 +10,7 @@
 #include <type_traits>
 
 #include "dispatch/context.h"
+#include "dispatch/stubs/cost_volume/limits.h"
 #include "dispatch/view.h"
 #include "kernels_cuda/cost_volume/pixels.cuh"
 #include "kernels_cuda/ptx.cuh"
@@ -51,50 +52,104 @@ struct Accumulator {
   SumBound bound{};
   double scale = 1;
 
-  Accumulator() = default;
-  // Starts at zero. After the kernels that add, finish() leaves scale * sums in `target`.
-  Accumulator(const dispatch::View<4>& target, double scale, SumBound bound,
-              dispatch::Context& context);
-  void finish(const dispatch::View<4>& target, const dispatch::Context& context) const;
-
-  __device__ __forceinline__ bool contains(int y, int x) const {
-    return is_within(y, height) && is_within(x, width);
-  }
   __device__ __forceinline__ std::int64_t pixel(int batch, int y, int x) const {
     return ((std::int64_t{batch} * height + y) * width + x) * channels;
   }
+};
+
+// The gradients of one call, which share one allocation and one launch to finish them.
+class Gradients {
+ public:
+  // All have the batch size, channels and type of `model`.
+  explicit Gradients(const dispatch::View<4>& model);
+
+  // `target` may be absent.
+  void include(const dispatch::View<4>& target, double scale, SumBound bound);
+
+  // The sums start at zero. After the kernels that add, finish() leaves scale * sums in the
+  // targets.
+  void start(dispatch::Context& context);
+  const Accumulator& operator[](int index) const { return entries_[index].from; }
+  void finish(const dispatch::Context& context) const;
+
+  static constexpr int kMost = 1 + dispatch::kMaxLevels;
+  struct Entry {
+    Accumulator from;
+    dispatch::View<4> target;
+  };
+
+ private:
+  dispatch::View<4> model_;
+  Entry entries_[kMost];
+  int count_ = 0;
 };
 
 // A thread's access to an accumulator.
 template <class Real>
 class Adder {
  public:
-  __device__ __forceinline__ explicit Adder(const Accumulator& to) : to_(to) {
-    if (to.sums != nullptr && to.bound.is_fixed_point()) per_unit_ = 1 / to.bound.unit();
+  __device__ __forceinline__ explicit Adder(const Accumulator& to)
+      : sums_(to.sums),
+        channels_(to.channels),
+        fixed_point_(to.bound.is_fixed_point()),
+        scale_(static_cast<Real>(to.scale)) {
+    if (fixed_point_) per_unit_ = 1 / to.bound.unit();
   }
 
-  __device__ __forceinline__ bool is_wanted() const { return to_.sums != nullptr; }
+  __device__ __forceinline__ bool is_wanted() const { return sums_ != nullptr; }
 
-  // To two neighbouring channels, from an even index on.
-  __device__ __forceinline__ void add(std::int64_t index, Real first, Real second) const {
-    if (to_.bound.is_fixed_point()) {
-      auto* pair = static_cast<unsigned long long*>(to_.sums) + index;
-      atomicAdd(pair, static_cast<unsigned long long>(llrint(first * per_unit_)));
-      atomicAdd(pair + 1, static_cast<unsigned long long>(llrint(second * per_unit_)));
+  // To neighbouring channels, from a multiple of their number on.
+  template <int Count>
+  __device__ __forceinline__ void add(std::int64_t index, const Real (&values)[Count]) const {
+    if (fixed_point_) {
+#pragma unroll
+      for (int k = 0; k < Count; ++k) {
+        atomicAdd(static_cast<unsigned long long*>(sums_) + index + k,
+                  static_cast<unsigned long long>(llrint(values[k] * per_unit_)));
+      }
       return;
     }
-    Real* pair = static_cast<Real*>(to_.sums) + index;
-    const auto scale = static_cast<Real>(to_.scale);
-    if constexpr (std::is_same_v<Real, float>) {
-      add_pair(pair, scale * first, scale * second);
+    Real scaled[Count];
+#pragma unroll
+    for (int k = 0; k < Count; ++k) scaled[k] = scale_ * values[k];
+    add_atomically(static_cast<Real*>(sums_) + index, scaled);
+  }
+
+  // Each four lanes of a warp have 16 channels of one pixel, in order.
+  __device__ __forceinline__ void add_sixteen(std::int64_t pixel, int first,
+                                              const Real (&run)[4]) const {
+    const int lane = threadIdx.x % 4;
+    if constexpr (kHopper) {
+      add_unless_zero(pixel, first + 4 * lane, run);
     } else {
-      atomicAdd(pair, scale * first);
-      atomicAdd(pair + 1, scale * second);
+      // Without vector atomics, the lanes trade so that each instruction stays within a sector.
+      Real low[2], high[2];
+#pragma unroll
+      for (int k = 0; k < 2; ++k) {
+        const Real taken = __shfl_xor_sync(kAllLanes, lane < 2 ? run[2 + k] : run[k], 2);
+        low[k] = lane < 2 ? run[k] : taken;
+        high[k] = lane < 2 ? taken : run[2 + k];
+      }
+      add_unless_zero(pixel, first + lane % 2 * 4 + lane / 2 * 2, low);
+      add_unless_zero(pixel, first + lane % 2 * 4 + lane / 2 * 2 + 8, high);
     }
   }
 
  private:
-  const Accumulator& to_;
+  // The corners of a region lie in no span.
+  template <int Count>
+  __device__ __forceinline__ void add_unless_zero(std::int64_t pixel, int channel,
+                                                  const float (&values)[Count]) const {
+    unsigned bits = 0;
+#pragma unroll
+    for (const float value : values) bits |= __float_as_uint(value);
+    if (bits != 0 && channel < channels_) add(pixel + channel, values);
+  }
+
+  void* sums_;
+  int channels_;
+  bool fixed_point_;
+  Real scale_;
   double per_unit_ = 0;
 };
 

@@ -15,9 +15,10 @@
 
 namespace percept::cuda {
 
-// Both return false, having done nothing, where the kernels without tensor cores do better.
+// Each returns false, having done nothing, where another kernel does better.
 bool try_band_products(const dispatch::ShiftedProductsArgs& args, dispatch::Context& context);
 bool try_band_gather(const dispatch::ShiftedProductsBackwardArgs& args, dispatch::Context& context);
+bool try_row_gather(const dispatch::ShiftedProductsBackwardArgs& args, dispatch::Context& context);
 
 inline constexpr int kBandWarps = 8;
 inline constexpr int kBandThreads = kBandWarps * kWarp;

@@ -1,9 +1,9 @@
 // The gradients of the shifted products on CUDA: two gathers of the same form, in one launch, so
 // that the second finds the weights in the L2 cache.
 //
-// Tensor cores take them where they can (band_gather.cu). Here a thread takes a quad of pixels and
-// several channels, and walks along the source's row a quad at a time. The 16 pairs of two quads
-// lie on seven shifts, and their weights serve every channel.
+// Tensor cores take them where they can (row_gather.cu, band_gather.cu). Here a thread takes a quad
+// of pixels and several channels, and walks along the source's row a quad at a time. The 16 pairs
+// of two quads lie on seven shifts, and their weights serve every channel.
 #include "dispatch/stubs/cost_volume/shifted_products.h"
 #include "kernels_cuda/cost_volume/band.cuh"
 #include "kernels_cuda/cost_volume/quads.cuh"
@@ -130,7 +130,7 @@ __global__ void __launch_bounds__(PlaneOfQuads::kThreads, sizeof(T) == 8 ? 2 : 4
 
 void shifted_products_backward(const dispatch::ShiftedProductsBackwardArgs& args,
                                dispatch::Context& context) {
-  if (try_band_gather(args, context)) return;
+  if (try_row_gather(args, context) || try_band_gather(args, context)) return;
   GatherParams params{
       {}, PlaneOfQuads(args.f1), {}, dispatch::ceil_div(args.f1.size[1], kChannels), args.scale, 0};
   for (int bit = 0; bit < kDiagonals; bit += args.shifts.x.step) params.pattern |= 1U << bit;

@@ -77,10 +77,7 @@ struct Spans {
         end(reinterpret_cast<char*>(values + kTilePixels * plan.span_pitch)) {}
 
   __device__ __forceinline__ void clear() const {
-    char* vector = reinterpret_cast<char*>(values) + threadIdx.x * kVectorBytes;
-#pragma unroll 1
-    for (; vector < end; vector += kTileThreads * kVectorBytes)
-      store_vector(vector, Vector<Real>{});
+    clear_shared(values, static_cast<int>(end - reinterpret_cast<char*>(values)), kTileThreads);
   }
 };
 

@@ -2,6 +2,7 @@
 #include "dispatch/stubs/lidar/pillars.h"
 
 #include "dispatch/arithmetic.h"
+#include "kernels_cuda/ptx.cuh"
 #include "kernels_cuda/runtime.cuh"
 #include "kernels_cuda/storage.cuh"
 
@@ -55,15 +56,24 @@ void pillar_features(const dispatch::PillarFeaturesArgs& args, dispatch::Context
 constexpr int kVectors = 2;  // of channels, for a thread
 
 struct ScatterParams : dispatch::ScatterArgs {
-  int* owners;               // [B, ny * nx]
+  int* owners;               // [B, ny * nx], padded to whole vectors
   Extent groups, stretches;  // of channels and of cells, which a block has one of each
 };
 
+// A kernel and not a memset, so that the next can start early: launching takes longer than either.
+__global__ void __launch_bounds__(kThreads) vacate_kernel(const __grid_constant__ ScatterParams p) {
+  allow_next_kernel();
+  const std::int64_t cell = global_thread() * kPerVector<int>;
+  if (cell < p.canvas.size[0] * p.cells())
+    store_vector(p.owners + cell, Vector<int>{{-1, -1, -1, -1}});
+}
+
 __global__ void __launch_bounds__(kThreads) owner_kernel(const __grid_constant__ ScatterParams p) {
+  allow_next_kernel();
   const std::int64_t row = global_thread();
-  if (row >= p.features.size[0]) return;
-  if (const std::int64_t cell = p.cell_of(row); cell >= 0)
-    atomicMax(p.owners + cell, static_cast<int>(row));
+  const std::int64_t cell = row < p.features.size[0] ? p.cell_of(row) : -1;
+  await_previous_kernel();
+  if (cell >= 0) atomicMax(p.owners + cell, static_cast<int>(row));
 }
 
 // The first `count` elements, which if Whole are all or none.
@@ -89,6 +99,7 @@ __global__ void __launch_bounds__(kThreads) canvas_kernel(const __grid_constant_
   if (cell >= p.cells()) return;
   const auto channels = static_cast<int>(p.canvas.size[1] - first);
   const auto cells = static_cast<int>(min(p.cells() - cell, std::int64_t{kCells}));
+  await_previous_kernel();
   const auto owners = load_some<Whole, kCells>(p.owners + item * p.cells() + cell, cells, -1);
 
   Vector<Bits> values[kCells][kVectors];
@@ -132,18 +143,20 @@ void scatter(const dispatch::ScatterArgs& args, dispatch::Context& context) {
   const int cells = std::min(per_vector, 4);
   const bool whole =
       has_vectors_along(args.features, 1, per_vector) && has_vectors_along(args.canvas, 2, cells);
-  const ScatterParams params{args, context.scratch<int>(batch * args.cells()),
+  const std::int64_t vectors = ceil_div(batch * args.cells(), kPerVector<int>);
+  const ScatterParams params{args, context.scratch<int>(vectors * kPerVector<int>),
                              ceil_div(channels, kVectors * per_vector),
                              ceil_div(args.cells(), kThreads * cells)};
-  fill_bytes(context, params.owners, -1, batch * args.cells() * sizeof(int));
-  launch(context, owner_kernel, {ceil_div(args.features.size[0], kThreads), kThreads}, params);
+  launch(context, vacate_kernel, {ceil_div(vectors, kThreads), kThreads}, params);
+  launch(context, owner_kernel, Grid{ceil_div(args.features.size[0], kThreads), kThreads}.early(),
+         params);
   args.with_bits([&]<class Bits>(Bits) {
     if (args.backward) {
       launch(context, gather_kernel<Bits>, {ceil_div(args.features.numel(), kThreads), kThreads},
              params);
     } else {
       launch(context, whole ? canvas_kernel<Bits, true> : canvas_kernel<Bits, false>,
-             {batch * params.groups * params.stretches, kThreads}, params);
+             Grid{batch * params.groups * params.stretches, kThreads}.early(), params);
     }
   });
 }

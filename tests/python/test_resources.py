@@ -126,6 +126,35 @@ def test_a_result_beyond_the_address_space_is_refused(call):
         call()
 
 
+@pytest.mark.cuda
+@pytest.mark.parametrize(
+    ("function", "shape"),
+    [
+        (lambda x: tp.parabola_smooth(x, 2), (8, 3, 5)),
+        (
+            lambda x: tp.decode_centers(
+                *x.split([2, 2, 1, 3, 2], 1), cell_size=1, origin=0, top_k=4
+            )[0],
+            (10, 3, 5),
+        ),
+    ],
+    ids=["parabola_smooth", "decode_centers"],
+)
+def test_batch_beyond_65535(function, shape):
+    items = torch.rand(66_000, *shape, device="cuda")
+    assert torch.equal(function(items), torch.cat([function(part) for part in items.split(30_000)]))
+
+
+@pytest.mark.cuda
+def test_scatter_into_a_batch_beyond_65535():
+    features = torch.rand(66_000, 8, device="cuda")
+    coords = torch.tensor([0, 0, 1, 2], device="cuda").repeat(66_000, 1)
+    coords[:, 0] = torch.arange(66_000)
+    expected = features.new_zeros(66_000, 8, 2, 4)
+    expected[:, :, 1, 2] = features
+    assert torch.equal(tp.scatter_pillars(features, coords, 66_000, (2, 4)), expected)
+
+
 @pytest.fixture
 def _large_gpu():
     torch.cuda.empty_cache()

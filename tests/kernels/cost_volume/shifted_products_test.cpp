@@ -2,6 +2,7 @@
 
 #include <gtest/gtest.h>
 
+#include <cmath>
 #include <random>
 #include <string>
 
@@ -29,6 +30,7 @@ const ShiftCase kCases[] = {
     {"Deep", 280, 3, 12, {{-1, 1, 3}, {-1, 1, 3}}},
     {"DeepAndWide", 280, 3, 172, {{0, 1, 1}, {-1, 1, 3}}},
     {"Groupwise", 8, 3, 60, {{0, 1, 1}, {-47, 1, 48}}},
+    {"GroupwiseInPieces", 8, 2, 532, {{0, 1, 1}, {-47, 1, 48}}},
     {"FewChannels", 3, 6, 11, {{-2, 2, 3}, {-5, 3, 6}}},
     {"FarApart", 16, 5, 30, {{-40, 40, 3}, {-13, 13, 3}}},
     {"OnePixel", 16, 1, 1, {{-1, 1, 3}, {-1, 1, 3}}},
@@ -39,13 +41,16 @@ void check(const ShiftCase& c, DType dtype) {
   const Shape map{2, c.channels, c.height, c.width};
   const Shape volume{2, c.shifts.y.count, c.shifts.x.count, c.height, c.width};
   const Array f1 = Array::random(map, dtype, 1), f2 = Array::random(map, dtype, 2);
-  const Array grad = Array::random(volume, dtype, 3);
+  Array grad = Array::random(volume, dtype, 3);
   Array out(volume), grad_f1(map), grad_f2(map);
   for_each_index(volume, [&](const Shape& at) {
     const auto b = at[0], i = at[1], j = at[2], y = at[3], x = at[4];
     const auto y2 = y + c.shifts.y.first + i * c.shifts.y.step;
     const auto x2 = x + c.shifts.x.first + j * c.shifts.x.step;
-    if (y2 < 0 || y2 >= c.height || x2 < 0 || x2 >= c.width) return;
+    if (y2 < 0 || y2 >= c.height || x2 < 0 || x2 >= c.width) {
+      grad(b, i, j, y, x) = NAN;  // the result is a constant there
+      return;
+    }
     for (int k = 0; k < c.channels; ++k) {
       out(b, i, j, y, x) += kScale * f1(b, k, y, x) * f2(b, k, y2, x2);
       grad_f1(b, k, y, x) += kScale * grad(b, i, j, y, x) * f2(b, k, y2, x2);
@@ -94,6 +99,11 @@ TEST(RandomShifts, MatchTheReference) {
     SCOPED_TRACE(round);
     check({"", draw(12, 24), draw(1, 9), draw(1, 20) * draw(1, 4), {axis(12), axis(50)}},
           round % 2 == 0 ? DType::kFloat32 : DType::kFloat16);
+  }
+  for (int round = 0; round < 24; ++round) {
+    SCOPED_TRACE(testing::Message() << "along the row " << round);
+    const dispatch::ShiftAxis along{draw(-100, 20), 1, draw(1, 100)};
+    check({"", draw(1, 36), 1, 4 * draw(1, 90), {{0, 1, 1}, along}}, kAllTypes[round % 4]);
   }
 }
 

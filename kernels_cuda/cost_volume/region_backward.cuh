@@ -1,0 +1,224 @@
+// A tile's share of the features' gradients, on tensor cores.
+//
+// Laid over the tile's region, the weights (spread.cuh) are a matrix W[pixel][point] in shared
+// memory, and the gradients are W * points and W^T * pixels. Each warp takes one of these for a
+// slab of channels. No other warp wants its features, so they go straight from global memory to its
+// registers, and no barrier follows the one that completes W.
+#pragma once
+
+#include "kernels_cuda/cost_volume/accumulator.cuh"
+#include "kernels_cuda/cost_volume/spread.cuh"
+#include "kernels_cuda/cost_volume/tile.cuh"
+#include "kernels_cuda/tensor_core.cuh"
+
+namespace percept::cuda {
+
+inline constexpr int kSlab = 32;  // channels
+
+struct BackwardParams {
+  LookupPlan plan;
+  dispatch::View<6> grad;
+  Accumulator f1, levels[dispatch::kMaxLevels];
+  int most_points;  // of W; a larger region takes turns
+  Extent slabs;
+  int parts;  // of the points, where the slabs are too few for the warps
+};
+
+// Where a pixel or a point is.
+struct Site {
+  const char* features;
+  std::int64_t sums;
+};
+
+// One step of depth by 16 * Units channels, as right-hand operands. A product's columns may come in
+// any order: in this one, a lane loads neighbouring channels, and ends with the sums of neighbours.
+template <class T, int Units>
+class Features {
+ public:
+  static constexpr int kChannels = 16 * Units;
+
+  // The first that this lane loads. Channels do not mix, so one past the last may be any other.
+  __device__ __forceinline__ static int lane_channel(int first, int channels) {
+    const int column = threadIdx.x % kWarp / 4;
+    const int channel = first + (Units == 1 ? 2 * column : column / 2 * 4 + column % 2 * 16);
+    return channel < channels ? channel : first;
+  }
+
+  __device__ __forceinline__ Features(const Site* sites, int channel) {
+#pragma unroll
+    for (int i = 0; i < 2 * kPerWord; ++i) {
+      const int depth = (i / kPerWord * 4 + threadIdx.x % 4) * kPerWord + i % kPerWord;
+      rows_[i] = load_vector<T, 2 * Units>(as_global(sites[depth].features) + channel * sizeof(T));
+    }
+  }
+
+  __device__ __forceinline__ Fragment<T, Side::kRight> fragment(int unit) const {
+    std::uint32_t raw[4];
+#pragma unroll
+    for (int i = 0; i < 4; ++i) {
+      Vector<T, kPerWord> word;
+#pragma unroll
+      for (int k = 0; k < kPerWord; ++k) word[k] = rows_[i % 2 * kPerWord + k][2 * unit + i / 2];
+      memcpy(&raw[i], &word, sizeof word);
+    }
+    return Fragment<T, Side::kRight>(raw);
+  }
+
+  // Adds a product with these channels to 16 sites.
+  __device__ __forceinline__ static void add(const Sums (&sums)[Units], const Adder<float>& adder,
+                                             const Site* sites, int first_channel) {
+#pragma unroll
+    for (int i = 0; i < 4; i += 2) {
+      const std::int64_t site = sites[Sums::row(i)].sums;
+#pragma unroll
+      for (int sixteen = 0; sixteen < Units; ++sixteen) {
+        float run[4];
+#pragma unroll
+        for (int k = 0; k < 4; ++k) {
+          run[k] = sums[k / 2 % Units].values[k % 2][i + (Units == 1 ? k / 2 : sixteen)];
+        }
+        adder.add_sixteen(site, first_channel + 16 * sixteen, run);
+      }
+    }
+  }
+
+ private:
+  static constexpr int kPerWord = 4 / sizeof(T);
+  Vector<T, 2 * Units> rows_[2 * kPerWord];
+};
+
+template <class T>
+class RegionBackward {
+ public:
+  static constexpr int shared_bytes(int points) {
+    return sizeof(Placements<float>) + (kTilePixels + points) * sizeof(Site) +
+           kTilePixels * transposed_pitch(points) * sizeof(T);
+  }
+
+  // For the region's points from `first` on, as many as fit.
+  __device__ __forceinline__ RegionBackward(const BackwardParams& p, const Tile& tile,
+                                            const Region& region, Placements<float>& placements,
+                                            int first)
+      : p_(p),
+        tile_(tile),
+        count_(min(region.points() - first, p.most_points)),
+        pitch_(dispatch::round_up(count_, 16) + 8),
+        pixels_(reinterpret_cast<Site*>(&placements + 1)),
+        points_(pixels_ + kTilePixels),
+        weights_(reinterpret_cast<T*>(points_ + p.most_points)) {
+    if (first > 0) __syncthreads();
+    list_sites(region, first);
+    clear_shared(weights_, kTilePixels * pitch_ * sizeof(T), kTileThreads);
+    __syncthreads();
+    const int2 origin = placements.origin[spread_pixel()];
+    const int top = origin.y - region.y, left = origin.x - region.x;
+    T* row = weights_ + spread_pixel() * pitch_;
+    spread<T>(p.plan.window, p.grad, tile, placements, [&](int i, int j, float weight) {
+      const unsigned point = static_cast<unsigned>(top + i) * region.width + left + j - first;
+      store_shared_if(is_within(top + i, region.height) & is_within(left + j, region.width) &
+                          is_within(point, count_),
+                      row, point, T(weight));
+    });
+    __syncthreads();
+  }
+
+  __device__ __forceinline__ void run() const {
+    const Adder<float> to_pixels(p_.f1), to_points(p_.levels[tile_.level]);
+    for (int task = warp_in_block(); task < 2 * p_.slabs * p_.parts; task += kTileWarps) {
+      unsigned part = task / 2;
+      const int channel = p_.slabs.peel(part) * kSlab;
+      // Some warps wait for loads while others wait for atomics.
+      if ((task + task / kTileWarps) % 2 == 0) {
+        if (to_pixels.is_wanted()) sum_for_pixels(to_pixels, channel, part);
+      } else if (to_points.is_wanted()) {
+        sum_for_points(to_points, channel, part);
+      }
+    }
+  }
+
+ private:
+  // Sites past the image or the last point weigh 0, and repeat another.
+  __device__ __forceinline__ void list_sites(const Region& region, int first) const {
+    const auto site = [&](const PixelMap& map, const Accumulator& sums, int y, int x) {
+      y = min(y, map.height - 1), x = min(x, map.width - 1);
+      return Site{map.at(tile_.batch, y, x), sums.pixel(tile_.batch, y, x)};
+    };
+    if (const int pixel = kTileThreads - 1 - threadIdx.x; pixel < kTilePixels) {
+      pixels_[pixel] = site(p_.plan.f1, p_.f1, tile_.row(pixel), tile_.column(pixel));
+    }
+#pragma unroll 1
+    for (int n = threadIdx.x; n < pitch_ - 8; n += kTileThreads) {
+      const int2 point = region.point(first + min(n, count_ - 1));
+      points_[n] = site(p_.plan.levels[tile_.level], p_.levels[tile_.level], point.y, point.x);
+    }
+  }
+
+  // The sums of all pixels stay in registers while the points go by.
+  __device__ __forceinline__ void sum_for_pixels(const Adder<float>& adder, int first_channel,
+                                                 int part) const {
+    using Points = Features<T, kSlab / 16>;
+    const int channel = Points::lane_channel(first_channel, p_.f1.channels);
+    const int step = p_.parts * kStepDepth<T>, first = part * kStepDepth<T>;
+    if (first >= count_) return;
+    const auto fetch = [&](int point) {
+      return Points(points_ + (point < count_ ? point : first), channel);
+    };
+    Sums sums[kTilePixels / 16][2];
+    Points next = fetch(first), after_next = fetch(first + step);
+#pragma unroll 2
+    for (int point = first; point < count_; point += step) {
+      const Fragment<T, Side::kRight> features[] = {next.fragment(0), next.fragment(1)};
+      next = after_next;
+      after_next = fetch(point + 2 * step);
+#pragma unroll
+      for (int i = 0; i < kTilePixels / 16; ++i) {
+        const auto weights = load_fragment<Side::kLeft>(weights_ + 16 * i * pitch_ + point, pitch_);
+        sums[i][0].add_product(weights, features[0]);
+        sums[i][1].add_product(weights, features[1]);
+      }
+    }
+#pragma unroll
+    for (int i = 0; i < kTilePixels / 16; ++i) {
+      Points::add(sums[i], adder, pixels_ + 16 * i, first_channel);
+    }
+  }
+
+  // The features of all pixels stay in registers: in float32, half a slab's.
+  __device__ __forceinline__ void sum_for_points(const Adder<float>& adder, int slab,
+                                                 int part) const {
+    constexpr int kUnits = 4 / sizeof(T), kSteps = kTilePixels / kStepDepth<T>;
+    using Pixels = Features<T, kUnits>;
+#pragma unroll 1
+    for (int first = slab; first < min(slab + kSlab, p_.f1.channels); first += Pixels::kChannels) {
+      Fragment<T, Side::kRight> features[kSteps][kUnits];
+#pragma unroll
+      for (int i = 0; i < kSteps; ++i) {
+        const Pixels pixels(pixels_ + i * kStepDepth<T>,
+                            Pixels::lane_channel(first, p_.f1.channels));
+#pragma unroll
+        for (int unit = 0; unit < kUnits; ++unit) features[i][unit] = pixels.fragment(unit);
+      }
+#pragma unroll 1
+      for (int point = 16 * part; point < count_; point += 16 * p_.parts) {
+        Sums sums[kUnits];
+#pragma unroll
+        for (int i = 0; i < kSteps; ++i) {
+          const auto weights =
+              load_transposed<Side::kLeft>(weights_ + i * kStepDepth<T> * pitch_ + point, pitch_);
+#pragma unroll
+          for (int unit = 0; unit < kUnits; ++unit)
+            sums[unit].add_product(weights, features[i][unit]);
+        }
+        Pixels::add(sums, adder, points_ + point, first);
+      }
+    }
+  }
+
+  const BackwardParams& p_;
+  const Tile& tile_;
+  const int count_, pitch_;
+  Site *const pixels_, *const points_;
+  T* const weights_;
+};
+
+}  // namespace percept::cuda
