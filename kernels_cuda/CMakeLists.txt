@@ -24,6 +24,7 @@ add_library(percept_cuda_kernels OBJECT
   cost_volume/small_products.cu
   cost_volume/tile.cu
   lidar/box_iou.cu
+  lidar/cell_sort.cu
   lidar/decode.cu
   lidar/nms.cu
   lidar/pillars.cu

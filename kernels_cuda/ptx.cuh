@@ -35,6 +35,7 @@ template <class Real, int Count>
 __device__ __forceinline__ void add_atomically(Real* target, const Real (&values)[Count]) {
 #if __CUDA_ARCH__ >= 900 && (__CUDACC_VER_MAJOR__ > 12 || __CUDACC_VER_MINOR__ >= 1)
   if constexpr (std::is_same_v<Real, float>) {
+    static_assert(Count == 2 || Count == 4);
     std::conditional_t<Count == 2, float2, float4> vector;
     memcpy(&vector, values, sizeof values);
     atomicAdd(reinterpret_cast<decltype(vector)*>(target), vector);

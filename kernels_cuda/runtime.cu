@@ -1,5 +1,6 @@
 #include "kernels_cuda/runtime.cuh"
 
+#include <algorithm>
 #include <limits>
 #include <mutex>
 #include <sstream>
@@ -83,7 +84,10 @@ const DeviceTraits& device_traits(const dispatch::Context& context) {
     cudaFuncAttributes code{};
     check(cudaFuncGetAttributes(&code, probe), context);
     traits.ampere = code.ptxVersion >= 80;
-    traits.hopper = code.ptxVersion >= 90;
+    int driver = 0;
+    check(cudaDriverGetVersion(&driver), context);
+    // Graphs can capture an early start from CUDA 12.3 on.
+    traits.starts_early = code.ptxVersion >= 90 && std::min(driver, CUDART_VERSION) >= 12030;
     check(cudaDeviceGetAttribute(&traits.multiprocessors, cudaDevAttrMultiProcessorCount, device),
           context);
     check(cudaDeviceGetAttribute(&traits.shared_bytes, cudaDevAttrMaxSharedMemoryPerBlockOptin,
@@ -117,7 +121,6 @@ void launch_untyped(const dispatch::Context& context, const void* kernel, Grid g
                                traits.shared_bytes),
           context);
   }
-  // Graphs can capture an early start from CUDA 12.3 on.
   cudaLaunchAttribute early{};
   early.id = cudaLaunchAttributeProgrammaticStreamSerialization;
   early.val.programmaticStreamSerializationAllowed = 1;
@@ -126,7 +129,7 @@ void launch_untyped(const dispatch::Context& context, const void* kernel, Grid g
                                   static_cast<std::size_t>(grid.shared_bytes),
                                   static_cast<cudaStream_t>(context.stream),
                                   &early,
-                                  grid.starts_early && traits.hopper && CUDART_VERSION >= 12030};
+                                  grid.starts_early && traits.starts_early};
   check(cudaLaunchKernelExC(&config, kernel, &params), context);
 }
 

@@ -17,7 +17,8 @@ inline constexpr unsigned kAllLanes = 0xffffffff;
 void check(cudaError_t status, const dispatch::Context& context);
 
 struct DeviceTraits {
-  bool ampere, hopper;  // what kAmpere and kHopper are in the code that this device runs
+  bool ampere;        // what kAmpere is in the code that this device runs
+  bool starts_early;  // whether Grid::early() takes effect
   int multiprocessors;
   int shared_bytes;  // the most that a block can have
 };

@@ -7,7 +7,6 @@
 
 #include <cmath>
 #include <cstdint>
-#include <type_traits>
 
 #include "dispatch/context.h"
 #include "dispatch/stubs/cost_volume/limits.h"
@@ -136,7 +135,7 @@ class Adder {
   }
 
  private:
-  // The corners of a region lie in no span.
+  // Atomics are slow, and many sums are 0: the corners of a tile's region lie in no span.
   template <int Count>
   __device__ __forceinline__ void add_unless_zero(std::int64_t pixel, int channel,
                                                   const float (&values)[Count]) const {

@@ -71,6 +71,7 @@ __global__ void __launch_bounds__(kThreads) vacate_kernel(const __grid_constant_
 __global__ void __launch_bounds__(kThreads) owner_kernel(const __grid_constant__ ScatterParams p) {
   allow_next_kernel();
   const std::int64_t row = global_thread();
+  // The coordinates are there already, since vacate_kernel does not start early.
   const std::int64_t cell = row < p.features.size[0] ? p.cell_of(row) : -1;
   await_previous_kernel();
   if (cell >= 0) atomicMax(p.owners + cell, static_cast<int>(row));

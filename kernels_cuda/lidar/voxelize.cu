@@ -1,15 +1,15 @@
-// Voxels on CUDA, without atomics.
+// Voxels on CUDA.
 //
-// A stable sort by cell makes each voxel a run of points in their first order. Each run leaves its
-// start at its first point's index, so compacting those lists the voxels by first appearance. Every
-// element of the result then has a thread.
+// A stable sort by cell makes each voxel a run of points in their first order. Each run marks its
+// first point and leaves its start there, so compacting those lists the voxels by first appearance.
+// Every place for a point then has a thread.
 #include "dispatch/stubs/lidar/voxelize.h"
 
-#include <bit>
-#include <cub/device/device_radix_sort.cuh>
-#include <cub/device/device_select.cuh>
+#include <algorithm>
 
 #include "dispatch/arithmetic.h"
+#include "kernels_cuda/lidar/cell_sort.cuh"
+#include "kernels_cuda/ptx.cuh"
 #include "kernels_cuda/runtime.cuh"
 
 namespace percept::cuda {
@@ -17,44 +17,63 @@ namespace {
 
 using dispatch::ceil_div;
 using dispatch::voxelize_stub;
-using Key = std::uint64_t;  // the grid's volume for a point outside it
 
 constexpr int kThreads = 256;
 
 struct Params : dispatch::VoxelizeArgs {
-  Key* keys;
-  int* indices;
-  int* starts;  // by first point, and then by voxel
+  Shares shares;
+  int *start_by_point, *start_by_voxel;
   int* found;
+  Extent per_point;     // the features
+  SortedPoints sorted;  // after the scratch: in a graph, allocations would part it from mark_kernel
   dispatch::Voxels out;
 };
 
-struct IsStart {
-  __device__ bool operator()(int start) const { return start >= 0; }
-};
-
-__global__ void __launch_bounds__(kThreads) key_kernel(const __grid_constant__ Params p) {
-  const std::int64_t point = global_thread();
-  if (point >= p.count) return;
-  int cell[3];
-  bool inside = true;
-#pragma unroll
-  for (int axis = 0; axis < 3; ++axis) {
-    const float position = p.grid.position(p.points[point * p.features + axis], axis);
-    inside &= position >= 0 && position < p.grid.size[axis];
-    cell[axis] = __float2int_rz(position);
-  }
-  p.keys[point] = inside ? p.grid.key_of(cell[0], cell[1], cell[2]) : p.grid.volume();
-  p.indices[point] = static_cast<int>(point);
+__global__ void __launch_bounds__(kThreads) mark_kernel(const __grid_constant__ Params p) {
+  allow_next_kernel();
+  await_previous_kernel();
+  const auto at = static_cast<int>(global_thread());
+  if (at >= *p.sorted.count) return;
+  const int point = p.sorted.indices[at];
+  if (at > 0 && p.sorted.cells[at - 1] == p.sorted.cells[at]) return;
+  p.start_by_point[point] = at;
+  atomicOr(p.sorted.marks + point / kWarp, 1U << point % kWarp);
 }
 
-__global__ void __launch_bounds__(kThreads) start_kernel(const __grid_constant__ Params p) {
-  const std::int64_t at = global_thread();
-  if (at >= p.count) return;
-  const Key key = p.keys[at];
-  const bool starts =
-      key != static_cast<Key>(p.grid.volume()) && (at == 0 || p.keys[at - 1] != key);
-  p.starts[p.indices[at]] = starts ? static_cast<int>(at) : -1;
+// A voxel's number is that of the marks before its own.
+__global__ void __launch_bounds__(Shares::kThreads) list_kernel(const __grid_constant__ Params p) {
+  await_previous_kernel();
+  const int lane = threadIdx.x % kWarp, warp = threadIdx.x / kWarp;
+  const int words = p.shares.per_block / Shares::kThreads;  // for a warp
+  const int first = p.shares.first() / kWarp + warp * words;
+  const int end = min(first + words, ceil_div(p.count, kWarp));
+  const auto count_marks = [&](int word, int last, int step) {
+    int marks = 0;
+#pragma unroll 8
+    for (; word < last; word += step) marks += __popc(p.sorted.marks[word]);
+    return sum_lanes<kWarp>(marks);
+  };
+  // Some of the earlier blocks' marks, and the warp's own.
+  const int2 counted{count_marks(threadIdx.x, p.shares.first() / kWarp, Shares::kThreads),
+                     count_marks(first + lane, end, kWarp)};
+  int2* of_warps = reinterpret_cast<int2*>(shared_memory());
+  if (lane == 0) of_warps[warp] = counted;
+  __syncthreads();
+  int voxel = 0;
+#pragma unroll
+  for (int other = 0; other < Shares::kWarps; ++other) {
+    voxel += of_warps[other].x + (other < warp ? of_warps[other].y : 0);
+  }
+#pragma unroll 8
+  for (int word = first; word < end; ++word) {
+    const unsigned marks = p.sorted.marks[word];
+    const int own = voxel + __popc(marks & lanes_below());
+    if ((marks >> lane & 1) != 0 && own < p.max_voxels) {
+      p.start_by_voxel[own] = p.start_by_point[word * kWarp + lane];
+    }
+    voxel += __popc(marks);
+  }
+  if (global_thread() == gridDim.x * Shares::kThreads - 1) *p.found = min(voxel, p.max_voxels);
 }
 
 // A thread finds the point of one place; its warp then copies their features in memory order.
@@ -62,13 +81,13 @@ __global__ void __launch_bounds__(kThreads) copy_kernel(const __grid_constant__ 
   const std::int64_t slot = global_thread(), row = quotient(slot, p.max_points);
   const int place = static_cast<int>(slot - row * p.max_points), lane = threadIdx.x % kWarp;
   int point = -1;
-  if (row < min(*p.found, p.out.rows)) {
-    const int start = p.starts[row];
+  if (row < *p.found) {
+    const int start = p.start_by_voxel[row], left = min(*p.sorted.count - start, p.max_points);
     const auto holds = [&](int i) {
-      return i < p.max_points && i < p.count - start && p.keys[start + i] == p.keys[start];
+      return i < left && p.sorted.cells[start + i] == p.sorted.cells[start];
     };
     if (holds(place)) {
-      point = p.indices[start + place];
+      point = p.sorted.indices[start + place];
       if (!holds(place + 1)) p.out.counts[row] = place + 1;
       if (place == 0)
         p.grid.write_cell(p.points + std::int64_t{point} * p.features, p.out.coords + 3 * row);
@@ -81,47 +100,28 @@ __global__ void __launch_bounds__(kThreads) copy_kernel(const __grid_constant__ 
   const std::int64_t total = std::int64_t{p.out.rows} * p.max_points * p.features;
 #pragma unroll 4
   for (int i = lane; i < kWarp * p.features; i += kWarp) {
-    const std::int64_t source = __shfl_sync(kAllLanes, point, i / p.features);
+    unsigned owner = i;
+    const int feature = p.per_point.peel(owner);
+    const std::int64_t source = __shfl_sync(kAllLanes, point, owner);
     if (first + i < total)
-      p.out.points[first + i] = source < 0 ? 0 : p.points[source * p.features + i % p.features];
+      p.out.points[first + i] = source < 0 ? 0 : p.points[source * p.features + feature];
   }
 }
 
-// CUB's two calls: for the size of its scratch memory, and for the work.
-template <class Algorithm>
-void run_cub(dispatch::Context& context, const Algorithm& algorithm) {
-  std::size_t bytes = 0;
-  check(algorithm(nullptr, bytes), context);
-  check(algorithm(context.scratch<char>(static_cast<std::int64_t>(bytes)), bytes), context);
-}
-
 void voxelize(const dispatch::VoxelizeArgs& args, dispatch::Context& context) {
-  const auto stream = static_cast<cudaStream_t>(context.stream);
-  const std::int64_t pitch = dispatch::round_up(std::int64_t{args.count}, 64);
-  Key* all_keys = context.scratch<Key>(2 * pitch);
-  int* integers = context.scratch<int>(3 * pitch + 1);
-  cub::DoubleBuffer<Key> keys(all_keys, all_keys + pitch);
-  cub::DoubleBuffer<int> indices(integers, integers + pitch);
-  Params params{args, keys.Current(), indices.Current(), integers + 2 * pitch, integers + 3 * pitch,
+  const Shares shares(args.count, context);
+  Params params{args,
+                shares,
+                context.scratch<int>(args.count),
+                context.scratch<int>(std::min(args.count, args.max_voxels)),
+                context.scratch<int>(1),
+                args.features,
+                sort_by_cell(args, shares, context),
                 {}};
-  const Grid over_points{ceil_div(std::int64_t{args.count}, kThreads), kThreads};
+  launch(context, mark_kernel, Grid{ceil_div(args.count, kThreads), kThreads}.early(), params);
+  launch(context, list_kernel, shares.grid(Shares::kWarps * sizeof(int2)).early(), params);
 
-  launch(context, key_kernel, over_points, params);
-  const auto bits = static_cast<int>(std::bit_width(static_cast<Key>(args.grid.volume())));
-  run_cub(context, [&](void* scratch, std::size_t& bytes) {
-    return cub::DeviceRadixSort::SortPairs(scratch, bytes, keys, indices, args.count, 0, bits,
-                                           stream);
-  });
-  params.keys = keys.Current(), params.indices = indices.Current();
-  launch(context, start_kernel, over_points, params);
-  run_cub(context, [&](void* scratch, std::size_t& bytes) {
-    return cub::DeviceSelect::If(scratch, bytes, params.starts, indices.Alternate(), params.found,
-                                 args.count, IsStart{}, stream);
-  });
-  params.starts = indices.Alternate();
-
-  const int rows =
-      args.padded ? args.max_voxels : std::min(read_back(context, params.found), args.max_voxels);
+  const int rows = args.padded ? args.max_voxels : read_back(context, params.found);
   params.out = args.allocate(rows, args.state);
   launch(context, copy_kernel, {ceil_div(std::int64_t{rows} * args.max_points, kThreads), kThreads},
          params);

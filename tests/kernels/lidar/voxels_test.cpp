@@ -76,6 +76,8 @@ TEST(Lidar, Voxelize) {
   check_voxels(3000, 4, 8, 100, true);
   check_voxels(700, 9, 1 << 20, 1000, true);
   check_voxels(700, 4, 64, 31, false);
+  check_voxels(20'000, 3, 150, 9000, false);
+  check_voxels(1'000'001, 3, 20, 9000, true);  // two tiles for each of a GPU's blocks
 }
 
 TEST(Lidar, PillarFeatures) {
