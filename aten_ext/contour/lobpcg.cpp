@@ -58,6 +58,9 @@ Tensor ritz_vectors(const Tensor& pair, std::int64_t fixed, std::int64_t width) 
   return at::cat({identity.slice(1, 0, 1), orthonormal.mm(lowest)}, 1);
 }
 
+// What errors are relative to: the values, were it not that one may be 0.
+Tensor scales_of(const Tensor& values) { return values + 1e-4 * values[-1] + 1e-8; }
+
 class Lobpcg {
  public:
   // Column 0 of `start` is replaced.
@@ -93,7 +96,7 @@ class Lobpcg {
     // can an error have more energy than its vector, though W may where the graph is in pieces.
     const Tensor energies =
         transformed(pair[0], complement(pair, width_).slice(1, width_)).diagonal();
-    const Tensor scales = values() + 1e-4 * values()[width_ - 1] + 1e-8;  // a value may be 0
+    const Tensor scales = scales_of(values());
     const auto squared =
         (energies.minimum(values().abs()) / scales).slice(0, 1, count + 1).max().item<double>();
     advance(pair, ritz_vectors(pair, width_, width_));
@@ -145,6 +148,16 @@ class Lobpcg {
   Tensor known_;                 // the pair of X and P
 };
 
+// The error that a move of the values betrays, or 0 if rounding could explain the move. Where there
+// are more tiny values than columns, `iterate` sees too little of it, or spoils its own last step.
+double error_of_move(const Tensor& before, const Tensor& after, int count) {
+  constexpr double kUsualMove = 3;  // at most, in squared errors
+  constexpr double kRounding = 1e-8, kRelativeRounding = 3e-4;
+  const Tensor moves = ((after - before).abs() - kRounding) / scales_of(after);
+  const auto largest = moves.slice(0, 1, count + 1).max().item<double>();
+  return largest > kRelativeRounding ? std::sqrt(largest / kUsualMove) : 0;
+}
+
 // The first `count` of the last dimension, and zeros where there are fewer.
 Tensor leading(const Tensor& tensor, std::int64_t count) {
   std::vector<std::int64_t> shape = tensor.sizes().vec();
@@ -178,9 +191,13 @@ Eigenpairs lowest_eigenpairs(const Tensor& affinity, const Goal& goal) {
     found.iterations = 0;
     do {
       if (found.iterations % kRestartAfter == kRestartAfter - 1) solver.restart();
+      const Tensor before = solver.values();
       found.error = solver.iterate(goal.count);
+      if (level == 0 && found.error <= goal.tolerance) {
+        solver.restart();
+        found.error = std::max(found.error, error_of_move(before, solver.values(), goal.count));
+      }
     } while (++found.iterations < most && found.error > goal.tolerance);
-    if (level == 0) solver.restart();
     found.values = solver.values(), found.vectors = solver.vectors();
   }
   found.values = found.values.narrow(0, 1, goal.count).clamp_min(0);

@@ -75,6 +75,15 @@ def test_awkward_graphs(backend, name):
     assert_solves(affinity, *tp.ncut_eigenvectors(affinity.to(backend)), exact)
 
 
+def test_many_nearly_separate_pieces_however_they_round(device):
+    """With more tiny eigenvalues than the block holds, rounding decides the solver's path."""
+    affinity = tp.intervening_contour(boxes((48, 48), 7, 7))
+    exact = reference.ncut_eigenvectors(affinity.double().numpy(), 30)[0][:16]
+    for _ in range(12):
+        rounded = affinity * (1 - 1e-7 * torch.rand_like(affinity))
+        np.testing.assert_allclose(tp.ncut_eigenvectors(rounded.to(device))[0].cpu(), exact, 1e-3)
+
+
 def test_too_few_pixels_leave_zeros(device):
     values, vectors = tp.ncut_eigenvectors(tp.intervening_contour(torch.zeros(2, 2, device=device)))
     assert (values > 0).tolist() == vectors.flatten(1).any(1).tolist() == [True] * 3 + [False] * 13
