@@ -92,7 +92,7 @@ __global__ void __launch_bounds__(kWalkers) walk_kernel(const __grid_constant__ 
       if (i == warp) {
         const unsigned kept = survivors(beaten != 0, rivals[i]);
         if (lane == 0) alive[settled + i] = kept;
-        if (kept >> lane & 1) place = total + __popc(kept & ((1U << lane) - 1));
+        if (kept >> lane & 1) place = total + __popc(kept & lanes_below());
       }
       __syncthreads();
       beaten |= rivals[i] & alive[settled + i];
