@@ -26,6 +26,8 @@ using Vec = xsimd::batch<Real>;
 template <class Real>
 inline constexpr int kLanes = static_cast<int>(Vec<Real>::size);
 
+inline constexpr int kCacheLine = 64;  // bytes
+
 // Register blocks are sized by this.
 #if defined(__AVX512F__) || defined(__aarch64__)
 inline constexpr int kRegisters = 32;

@@ -7,6 +7,7 @@
 
 #include "dispatch/arithmetic.h"
 #include "dispatch/context.h"
+#include "kernels_cpu/simd.h"
 
 namespace percept::cpu {
 
@@ -55,8 +56,6 @@ class Tasks {
   }
 
  private:
-  static constexpr int kCacheLine = 64;
-
   dispatch::Context& context_;
   std::int64_t count_;
   int workers_;

@@ -3,6 +3,8 @@
 #include "dispatch/stubs/lidar/pillars.h"
 
 #include <algorithm>
+#include <cstring>
+#include <type_traits>
 
 #include "kernels_cpu/storage.h"
 #include "kernels_cpu/streaming.h"
@@ -46,40 +48,81 @@ void pillar_features(const dispatch::PillarFeaturesArgs& args, dispatch::Context
   });
 }
 
-// A task is a stretch of cells. One channel of it is put together in the L1 cache, where a line of
-// each of its pillars stays too. The empty cells are the same in every channel.
-constexpr std::int64_t kStretch = 2048;
+constexpr std::int64_t kStretch = 1024;
 constexpr std::int64_t kCachedBytes = 16 << 20;  // a larger canvas is streamed past the cache
 
+// A task: consecutive cells of one item, and the pillars in them. Its channels pass through
+// `packed`, a cache line per pillar at a time. In place, rows of 64 channels would crowd into a
+// quarter of the L1 cache's sets.
 template <class Bits>
-void move_stretch(const dispatch::ScatterArgs& args, const int* owners, std::int64_t item,
-                  std::int64_t first) {
-  struct Pillar {
-    std::int64_t cell;
-    Bits* features;
-  } pillars[kStretch];
-  const std::int64_t cells = std::min(kStretch, args.cells() - first),
-                     channels = args.canvas.size[1];
-  int count = 0;
-  for (std::int64_t cell = 0; cell < cells; ++cell) {
-    const int owner = owners[item * args.cells() + first + cell];
-    pillars[count] = {cell, args.features.at<Bits>(std::max(owner, 0))};
-    count += owner >= 0;
-  }
-  const bool streams = args.canvas.numel() * std::int64_t{sizeof(Bits)} > kCachedBytes;
-  Bits staged[kStretch] = {};
-  for (std::int64_t channel = 0; channel < channels; ++channel) {
-    Bits* plane = args.canvas.at<Bits>(item, channel, first);
-    if (args.backward) {
-      for (int i = 0; i < count; ++i) pillars[i].features[channel] = plane[pillars[i].cell];
-      continue;
+class Stretch {
+ public:
+  static constexpr std::int64_t kGroup = kCacheLine / sizeof(Bits);
+
+  Stretch(const dispatch::ScatterArgs& args, const int* owners, std::int64_t item,
+          std::int64_t first)
+      : args_(args),
+        start_(args.canvas.at<Bits>(item, 0, first)),
+        length_(std::min(kStretch, args.cells() - first)) {
+    owners += item * args.cells() + first;
+    int count = 0;
+    for (int cell = 0; cell < length_; ++cell) {
+      cells_[count] = cell, rows_[count] = owners[cell];
+      count += owners[cell] >= 0;
     }
-    for (int i = 0; i < count; ++i) staged[pillars[i].cell] = pillars[i].features[channel];
-    streams ? stream_bytes(plane, staged, cells * sizeof(Bits))
-            : void(std::copy_n(staged, cells, plane));
+    count_ = count;
   }
-  finish_streaming();
-}
+
+  // One channel is put together in the L1 cache. The empty cells are the same in every channel.
+  void write_canvas(Bits* packed) const {
+    const bool streams = args_.canvas.numel() * std::int64_t{sizeof(Bits)} > kCachedBytes;
+    alignas(kCacheLine) Bits staged[kStretch] = {};
+    for_each_group([&](std::int64_t first, auto channels) {
+      for (int i = 0; i < count_; ++i) {
+        std::memcpy(packed + i * kGroup, features(i) + first, channels * sizeof(Bits));
+        __builtin_prefetch(features(i) + first + kGroup, 0, 2);
+      }
+      for (std::int64_t c = 0; c < channels; ++c) {
+        for (int i = 0; i < count_; ++i) staged[cells_[i]] = packed[i * kGroup + c];
+        streams ? stream_bytes(plane(first + c), staged, length_ * sizeof(Bits))
+                : void(std::copy_n(staged, length_, plane(first + c)));
+      }
+    });
+    finish_streaming();
+  }
+
+  void read_canvas(Bits* packed) const {
+    for_each_group([&](std::int64_t first, auto channels) {
+      for (std::int64_t c = 0; c < channels; ++c) {
+        const Bits *from = plane(first + c), *next = plane(first + c + 1);
+        for (int i = 0; i < count_; ++i) {
+          packed[i * kGroup + c] = from[cells_[i]];
+          __builtin_prefetch(next + cells_[i], 0, 2);
+        }
+      }
+      for (int i = 0; i < count_; ++i)
+        std::memcpy(features(i) + first, packed + i * kGroup, channels * sizeof(Bits));
+    });
+  }
+
+ private:
+  // Calls body(first, channels), with a constant for a whole group so that its copies are inline.
+  template <class Body>
+  void for_each_group(const Body& body) const {
+    const std::int64_t channels = args_.canvas.size[1], whole = channels / kGroup * kGroup;
+    for (std::int64_t first = 0; first < whole; first += kGroup)
+      body(first, std::integral_constant<std::int64_t, kGroup>{});
+    if (whole < channels) body(whole, channels - whole);
+  }
+
+  Bits* features(int pillar) const { return args_.features.at<Bits>(rows_[pillar]); }
+  Bits* plane(std::int64_t channel) const { return start_ + channel * args_.cells(); }
+
+  const dispatch::ScatterArgs& args_;
+  Bits* start_;
+  std::int64_t length_, count_;  // of cells and of pillars
+  int cells_[kStretch], rows_[kStretch];
+};
 
 void scatter(const dispatch::ScatterArgs& args, dispatch::Context& context) {
   const std::int64_t batch = args.canvas.size[0], stretches = ceil_div(args.cells(), kStretch);
@@ -90,10 +133,13 @@ void scatter(const dispatch::ScatterArgs& args, dispatch::Context& context) {
   }
   args.with_bits([&]<class Bits>(Bits) {
     if (args.backward) std::fill_n(args.features.at<Bits>(), args.features.numel(), 0);
-    Tasks(context, batch * stretches, std::min(kStretch, args.cells()) * args.canvas.size[1])
-        .run([&](std::int64_t task, int) {
-          move_stretch<Bits>(args, owners, task / stretches, task % stretches * kStretch);
-        });
+    const std::int64_t length = std::min(kStretch, args.cells());
+    Tasks tasks(context, batch * stretches, length * args.canvas.size[1]);
+    const auto packed = tasks.scratch<Bits>(length * Stretch<Bits>::kGroup);
+    tasks.run([&](std::int64_t task, int worker) {
+      const Stretch<Bits> stretch(args, owners, task / stretches, task % stretches * kStretch);
+      args.backward ? stretch.read_canvas(packed[worker]) : stretch.write_canvas(packed[worker]);
+    });
   });
 }
 

@@ -108,7 +108,7 @@ TEST(Lidar, PillarFeatures) {
 TEST(Lidar, ScatterAndBack) {
   constexpr int kRows = 90;
   const auto coords = uniform<std::int32_t>(kRows * 4, 1, -1.5, 4);
-  for (const auto& [channels, width] : {std::pair{16, 8}, {3, 701}}) {
+  for (const auto& [channels, width] : {std::pair{16, 8}, {3, 701}, {35, 400}}) {
     for (const DType dtype : kAllTypes) {
       const Array features = Array::random({kRows, channels}, dtype, 2);
       Array canvas({2, channels, 3 * std::int64_t{width}}), owned(features.shape());
