@@ -15,6 +15,10 @@ using dispatch::Context;
 using dispatch::shifted_products_stub;
 using dispatch::ShiftedProductsArgs;
 
+struct Tile {
+  int left, right;  // columns; `left` starts a vector
+};
+
 // One row of f2 against one or two rows of f1, which are packed as [vector][channel][row][lane].
 template <class Stored, class Real = RealOf<Stored>>
 struct RowProducts {
@@ -27,35 +31,83 @@ struct RowProducts {
   template <int Rows>
   void run(const Real* f1, const Real* f2, Stored* const* out) const {
     constexpr int kShifts = Rows == 2 && kRegisters == 16 ? 5 : 9;
-    for (int x = 0; x < width; x += kLanes<Real>, f1 += 2 * channels * kLanes<Real>) {
-      const auto [begin, end] =
-          f2 != nullptr ? overlapping<Real>(shifts, x, width) : std::pair(0, 0);
-      const auto put = [&](int row, int j, Vec<Real> v) {
-        store(out[row] + j * shift_stride + x, v, width - x);
-      };
+    const int pixels = tile_pixels();
+    for (int left = 0; left < width; left += pixels) {
+      const Tile tile{left, std::min(left + pixels, width)};
+      const int last = (tile.right - 1) / kLanes<Real> * kLanes<Real>;
+      const int begin = f2 != nullptr ? overlapping<Real>(shifts, last, width).first : 0;
+      const int end = f2 != nullptr ? overlapping<Real>(shifts, left, width).second : 0;
       for (int row = 0; row < Rows; ++row) {
-        for (int j = 0; j < begin; ++j) put(row, j, Vec<Real>(0));
-        for (int j = end; j < shifts.count; ++j) put(row, j, Vec<Real>(0));
+        for (int j = 0; j < begin; ++j) clear(out[row] + j * shift_stride, tile);
+        for (int j = end; j < shifts.count; ++j) clear(out[row] + j * shift_stride, tile);
       }
       // Blocks of the two largest sizes cover most counts with few repeats: 9 is 5 + 4.
       for (int first = begin; first < end;) {
-        if ((end - first) % kShifts == 0 || end - first >= kShifts * (kShifts - 1)) {
-          block<Rows, kShifts>(f1, f2, out, x, first, end);
-        } else {
-          block<Rows, kShifts - 1>(f1, f2, out, x, first, end);
-        }
+        const bool large = (end - first) % kShifts == 0 || end - first >= kShifts * (kShifts - 1);
+        first += large ? sweep<Rows, kShifts>(f1, f2, out, tile, first, end)
+                       : sweep<Rows, kShifts - 1>(f1, f2, out, tile, first, end);
       }
     }
   }
 
-  // Does the shifts from `first` on, and advances it. Those from `end` on repeat the one before.
+  // As many as keep their channels in the L1 cache. The planes of the result often share one set of
+  // it, so a few are written across the tile before the next few are begun.
+  int tile_pixels() const {
+    constexpr std::int64_t kVectors = 8192 / sizeof(Vec<Real>);
+    return static_cast<int>(std::max<std::int64_t>(kVectors / channels, 1)) * kLanes<Real>;
+  }
+
+  void clear(Stored* row, Tile tile) const {
+    for (int x = tile.left; x < tile.right; x += kLanes<Real>)
+      store(row + x, Vec<Real>(0), width - x);
+  }
+
+  // Does the shifts from `first` on, and returns how many. Those from `end` on repeat the last.
   template <int Rows, int Shifts>
-  PERCEPT_INLINE void block(const Real* f1, const Real* f2, Stored* const* out, int x, int& first,
-                            int end) const {
-    Vec<Real> sums[Shifts * Rows];
-    std::int64_t columns[Shifts];
+  PERCEPT_INLINE int sweep(const Real* f1, const Real* f2, Stored* const* out, Tile tile, int first,
+                           int end) const {
+    const int count = std::min(Shifts, end - first);
+    int offsets[Shifts];
+    unroll<Shifts>([&](auto s) { offsets[s] = shifts[std::min(first + s, end - 1)]; });
+    for (int x = tile.left; x < tile.right; x += kLanes<Real>) {
+      const bool whole = count == Shifts && x + offsets[0] >= 0 &&
+                         x + std::max(offsets[Shifts - 1], 0) + kLanes<Real> <= width;
+      std::int64_t columns[Shifts];
+      unroll<Shifts>([&](auto s) { columns[s] = x + offsets[s]; });
+      if (!whole) {  // a shift that the tile needs may take this vector past the row's margins
+        unroll<Shifts>(
+            [&](auto s) { columns[s] = std::clamp(x + offsets[s], -kLanes<Real>, width); });
+      }
+      Vec<Real> sums[Shifts * Rows];
+      block<Rows>(f1 + 2 * channels * x, f2, columns, sums);
+
+      const std::int64_t stride = shift_stride, at = first * stride + x;
+      if (whole) [[likely]] {
+        const Vec<Real> factor(scale);
+        unroll<Shifts * Rows>([&](auto i) {
+          Stored* target = out[i % Rows] + at + i / Rows * stride;
+          // There are more rows being written than the hardware can follow.
+          __builtin_prefetch(target + 128 / sizeof(Stored), 1);
+          store(target, sums[i] * factor);
+        });
+      } else {
+        Vec<Real> results[Shifts * Rows];
+        unroll<Shifts * Rows>([&](auto i) { results[i] = sums[i] * scale; });
+        for (int i = 0; i < count * Rows; ++i) {
+          const int column = x + offsets[i / Rows];
+          store(out[i % Rows] + at + i / Rows * stride,
+                keep_lanes(results[i], -column, width - column), width - x);
+        }
+      }
+    }
+    return count;
+  }
+
+  // The sums over the channels, as [shift][row].
+  template <int Rows, int Shifts>
+  PERCEPT_INLINE void block(const Real* f1, const Real* f2, const std::int64_t (&columns)[Shifts],
+                            Vec<Real>* sums) const {
     unroll<Shifts * Rows>([&](auto i) { sums[i] = Vec<Real>(0); });
-    unroll<Shifts>([&](auto s) { columns[s] = x + shifts[std::min(first + s, end - 1)]; });
     for (const Real* last = f2 + channels * channel_pitch; f2 != last; f2 += channel_pitch) {
       Vec<Real> pixels[Rows];
       unroll<Rows>([&](auto row) { pixels[row] = load(f1 + row * kLanes<Real>); });
@@ -67,28 +119,6 @@ struct RowProducts {
       });
       f1 += 2 * kLanes<Real>;
     }
-
-    const std::int64_t at = first * shift_stride + x;
-    if (first + Shifts <= end && columns[0] >= 0 &&
-        std::max<std::int64_t>(x, columns[Shifts - 1]) + kLanes<Real> <= width) [[likely]] {
-      const std::int64_t stride = shift_stride;
-      const Vec<Real> factor(scale);
-      unroll<Shifts * Rows>([&](auto i) {
-        Stored* target = out[i % Rows] + at + i / Rows * stride;
-        // There are more rows being written than the hardware can follow.
-        __builtin_prefetch(target + 128 / sizeof(Stored), 1);
-        store(target, sums[i] * factor);
-      });
-    } else {
-      Vec<Real> results[Shifts * Rows];
-      unroll<Shifts * Rows>([&](auto i) { results[i] = sums[i] * scale; });
-      for (int i = 0; i < std::min(Shifts, end - first) * Rows; ++i) {
-        const int column = x + shifts[first + i / Rows];
-        store(out[i % Rows] + at + i / Rows * shift_stride,
-              keep_lanes(results[i], -column, width - column), width - x);
-      }
-    }
-    first += Shifts;
   }
 };
 
