@@ -55,7 +55,7 @@ void gather_weights(const dispatch::Affinity& affinity, int y, int left, Weights
 // What the pixels below these will touch for the first time. A strip's rows are too short for the
 // hardware to follow.
 void prefetch_below(const StencilProductArgs& args, int y, int x) {
-  constexpr int kLine = 16;
+  constexpr int kLine = kCacheLine / sizeof(float);
   const std::int64_t row = std::int64_t{args.affinity.width} * args.width;
   const std::int64_t first = args.affinity.index(y, x) * std::int64_t{args.width} + row;
   for (std::int64_t i = first; i < first + std::int64_t{kPixels} * args.width; i += kLine) {

@@ -34,10 +34,10 @@ void widen_rows(const dispatch::View<4>& map, std::int64_t batch, int y, Real* t
   });
 }
 
-// The shifts that bring a vector of pixels at `x` into a row of `width`, at least partly.
-template <class Real>
-std::pair<int, int> overlapping(const dispatch::ShiftAxis& shifts, int x, int width) {
-  return {shifts.count_below(1 - kLanes<Real> - x), shifts.count_below(width - x)};
+// The shifts that bring any of the columns from `left` to before `right` into a row of `width`.
+inline std::pair<int, int> overlapping(const dispatch::ShiftAxis& shifts, int left, int right,
+                                       int width) {
+  return {shifts.count_below(1 - right), shifts.count_below(width - left)};
 }
 
 struct RowPair {

@@ -34,9 +34,8 @@ struct RowProducts {
     const int pixels = tile_pixels();
     for (int left = 0; left < width; left += pixels) {
       const Tile tile{left, std::min(left + pixels, width)};
-      const int last = (tile.right - 1) / kLanes<Real> * kLanes<Real>;
-      const int begin = f2 != nullptr ? overlapping<Real>(shifts, last, width).first : 0;
-      const int end = f2 != nullptr ? overlapping<Real>(shifts, left, width).second : 0;
+      const auto [begin, end] =
+          f2 != nullptr ? overlapping(shifts, tile.left, tile.right, width) : std::pair(0, 0);
       for (int row = 0; row < Rows; ++row) {
         for (int j = 0; j < begin; ++j) clear(out[row] + j * shift_stride, tile);
         for (int j = end; j < shifts.count; ++j) clear(out[row] + j * shift_stride, tile);

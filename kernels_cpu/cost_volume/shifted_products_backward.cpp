@@ -108,7 +108,7 @@ class PairGather {
                                std::int64_t c, int x) const {
     Vec<Real> sums[Channels * Rows];
     unroll<Channels * Rows>([&](auto i) { sums[i] = Vec<Real>(0); });
-    const auto [begin, end] = overlapping<Real>(columns_, x, width_);
+    const auto [begin, end] = overlapping(columns_, x, x + kWidth, width_);
     for (int index = 0; index < source_rows_ && begin < end; ++index) {
       const Real* weights = weights_ + x / kWidth * vector_pitch() +
                             std::int64_t{index * columns_.count + begin} * Rows * kWidth;
