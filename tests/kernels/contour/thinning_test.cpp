@@ -31,8 +31,9 @@ TEST(Contour, Skeleton) {
   // Each pass's 3x3 pattern, row by row.
   const std::string passes[] = {"111.1.000", ".1.01100.", "1.01101.0", ".1.110.00",
                                 "0.10110.1", ".00110.1.", "000.1.111", "00.011.1."};
-  for (const ImageSize size : kImageSizes) {
-    auto mask = uniform<std::uint8_t>(size.pixels(), 1, 0.8, 2);
+  for (const ImageSize size : {ImageSize{1, 1}, {2, 19}, {35, 3}, {34, 131}, {70, 67}}) {
+    // The last is solid, and takes several steps.
+    auto mask = uniform<std::uint8_t>(size.pixels(), 1, size.height < 70 ? 0.8 : 1, 2);
     const Buffer on_device(mask);
     const Buffer<std::uint8_t> out(size.pixels());
     TestContext context;
