@@ -50,6 +50,11 @@ Capability detect() {
   return best;
 }
 
+// What PyTorch calls its tiers on other processors, where we have the default one alone.
+bool is_foreign_tier(std::string_view name) {
+  return name == "vsx" || name == "zvector" || name == "sve128" || name == "sve256";
+}
+
 struct Choice {
   Capability capability;
   std::string warning;
@@ -62,6 +67,7 @@ Choice read_environment() {
     if (value == nullptr || trimmed(value).empty()) continue;
     const auto asked = parse_capability(value);
     if (asked && *asked <= best) return {*asked, ""};
+    if (is_foreign_tier(trimmed(value))) break;
     const char* fault =
         asked ? "is more than this machine can run" : "is not one of default, avx, avx2 and avx512";
     return {best, std::string(variable) + "='" + value + "' " + fault + "; torch-percept uses " +

@@ -67,7 +67,7 @@ __device__ __forceinline__ float pinned(float value) {
 }
 __device__ __forceinline__ double pinned(double value) { return value; }
 
-// The block's dynamic shared memory. Kernels declare no other.
+// The block's dynamic shared memory.
 __device__ __forceinline__ char* shared_memory() {
   extern __shared__ __align__(128) char memory[];
   return memory;

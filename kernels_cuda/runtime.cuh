@@ -20,7 +20,14 @@ struct DeviceTraits {
   bool ampere;        // what kAmpere is in the code that this device runs
   bool starts_early;  // whether Grid::early() takes effect
   int multiprocessors;
-  int shared_bytes;  // the most that a block can have
+  int shared_bytes;    // the most that a block can have
+  int reserved_bytes;  // of shared memory, by the driver, for each block
+  int shared_percent;  // of the real shared memory; less than 100 where a smaller GPU is mimicked
+
+  // The most shared memory that lets this many blocks share a multiprocessor.
+  int shared_bytes_for(int blocks) const {
+    return (shared_bytes + reserved_bytes) / blocks - reserved_bytes;
+  }
 };
 
 // Also makes the context's device the current one.

@@ -17,6 +17,7 @@ constexpr int kWarps = kThreads / kWarp;
 
 struct MagnitudeParams {
   View<6> tensor;
+  Extent blocks;  // for each image
   double* largest;
 };
 
@@ -25,12 +26,14 @@ template <class T>
 __global__ void __launch_bounds__(kThreads)
     magnitude_kernel(const __grid_constant__ MagnitudeParams p) {
   const View<6>& tensor = p.tensor;
-  const std::int64_t rows = tensor.numel() / tensor.size[5];
+  unsigned image = blockIdx.x;
+  const std::int64_t first = p.blocks.peel(image) * kWarps + threadIdx.x / kWarp;
+  const std::int64_t rows = tensor.numel() / (tensor.size[0] * tensor.size[5]);
   unsigned long long largest = 0;
-  for (std::int64_t row = global_thread() / kWarp; row < rows; row += gridDim.x * kWarps) {
-    const T* values = tensor.at<const T>();
+  for (std::int64_t row = first; row < rows; row += p.blocks * kWarps) {
+    const T* values = tensor.at<const T>(image);
     std::int64_t rest = row;
-    for (int dim = 4; dim >= 0; rest /= tensor.size[dim--]) {
+    for (int dim = 4; dim > 0; rest /= tensor.size[dim--]) {
       values += rest % tensor.size[dim] * tensor.stride[dim];
     }
     for (std::int64_t x = threadIdx.x % kWarp; x < tensor.size[5]; x += kWarp) {
@@ -43,7 +46,7 @@ __global__ void __launch_bounds__(kThreads)
     largest = max(largest, __shfl_xor_sync(kAllLanes, largest, other));
   }
   if (threadIdx.x % kWarp == 0)
-    atomicMax(reinterpret_cast<unsigned long long*>(p.largest), largest);
+    atomicMax(reinterpret_cast<unsigned long long*>(p.largest + image), largest);
 }
 
 // A block converts a square of 64 pixels by 64 channels, and a thread four channels at a time.
@@ -87,7 +90,7 @@ __global__ void __launch_bounds__(kThreads) finish_kernel(const __grid_constant_
   const int pixels = static_cast<int>(min(plane - first_pixel, std::int64_t{kSide}));
   const int channels = static_cast<int>(target.size[1]) - first_channel;
   const int column = threadIdx.x % kRunsAcross * kRun, row = threadIdx.x / kRunsAcross;
-  const double unit = from.bound.is_fixed_point() ? from.bound.unit() * from.scale : 1;
+  const double unit = from.bound.is_fixed_point() ? from.bound.unit(batch) * from.scale : 1;
 
   Vector<Real, kRun> runs[kSide / kPixelsAtOnce];
   const std::int64_t first = (batch * plane + first_pixel) * from.channels + first_channel + column;
@@ -138,24 +141,25 @@ __global__ void __launch_bounds__(kThreads) finish_kernel(const __grid_constant_
 
 }  // namespace
 
-Magnitude::Magnitude(dispatch::Context& context) : value_(context.scratch<double>(1)) {
-  fill_bytes(context, value_, 0, sizeof(double));
+Magnitudes::Magnitudes(std::int64_t images, dispatch::Context& context)
+    : values_(context.scratch<double>(images)) {
+  fill_bytes(context, values_, 0, images * sizeof(double));
 }
 
-void Magnitude::include(const View<6>& tensor, const dispatch::Context& context) const {
+void Magnitudes::include(const View<6>& tensor, const dispatch::Context& context) const {
   if (tensor.numel() == 0) return;
-  const std::int64_t blocks =
-      std::min<std::int64_t>(ceil_div(tensor.numel() / tensor.size[5], kWarps),
-                             8 * device_traits(context).multiprocessors);
+  const std::int64_t images = tensor.size[0], rows = tensor.numel() / (images * tensor.size[5]);
+  const std::int64_t blocks = std::min<std::int64_t>(
+      ceil_div(rows, kWarps), ceil_div(8 * device_traits(context).multiprocessors, images));
   with_stored(tensor.dtype, [&]<class T>(T) {
-    launch(context, magnitude_kernel<T>, {blocks, kThreads}, {tensor, value_});
+    launch(context, magnitude_kernel<T>, {images * blocks, kThreads}, {tensor, blocks, values_});
   });
 }
 
-void Magnitude::include(const View<4>& map, const dispatch::Context& context) const {
-  View<6> tensor{map.data, map.dtype, {1, 1}, {}};
-  std::copy_n(map.size, 4, tensor.size + 2);
-  std::copy_n(map.stride, 4, tensor.stride + 2);
+void Magnitudes::include(const View<4>& map, const dispatch::Context& context) const {
+  View<6> tensor{map.data, map.dtype, {map.size[0], 1, 1}, {map.stride[0]}};
+  std::copy_n(map.size + 1, 3, tensor.size + 3);
+  std::copy_n(map.stride + 1, 3, tensor.stride + 3);
   if (map.stride[1] == 1) {  // rows along the channels, then
     std::swap(tensor.size[3], tensor.size[5]);
     std::swap(tensor.stride[3], tensor.stride[5]);

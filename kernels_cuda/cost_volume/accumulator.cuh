@@ -2,7 +2,7 @@
 //
 // Floating-point sums depend on the order in which the blocks arrive. Where they must repeat, the
 // sums are 64-bit integers instead, whose unit is the smallest that cannot overflow given the
-// largest magnitudes among the factors.
+// largest magnitudes among the factors. Each image has its own, so none affects another.
 #pragma once
 
 #include <cmath>
@@ -16,16 +16,16 @@
 
 namespace percept::cuda {
 
-// In device memory: the largest magnitude in some tensors, or NaN if they hold one.
-class Magnitude {
+// In device memory: each image's largest magnitude in some tensors, or NaN if it holds one.
+class Magnitudes {
  public:
-  explicit Magnitude(dispatch::Context& context);
+  Magnitudes(std::int64_t images, dispatch::Context& context);
   void include(const dispatch::View<6>& tensor, const dispatch::Context& context) const;
   void include(const dispatch::View<4>& map, const dispatch::Context& context) const;
-  const double* get() const { return value_; }
+  const double* get() const { return values_; }
 
  private:
-  double* value_;
+  double* values_;
 };
 
 // Each sum is of at most 2^terms_log2 products of two factors. Null factors mean floating point.
@@ -36,8 +36,8 @@ struct SumBound {
   __host__ __device__ bool is_fixed_point() const { return factors[0] != nullptr; }
 
   // NaN if a factor is not finite.
-  __device__ __forceinline__ double unit() const {
-    const double a = *factors[0], b = *factors[1];
+  __device__ __forceinline__ double unit(unsigned image) const {
+    const double a = factors[0][image], b = factors[1][image];
     if (!std::isfinite(a) || !std::isfinite(b)) return NAN;
     if (a == 0 || b == 0) return 1;
     return std::ldexp(1.0, max(std::ilogb(a) + std::ilogb(b) + 2 + terms_log2 - 62, -1000));
@@ -83,16 +83,16 @@ class Gradients {
   int count_ = 0;
 };
 
-// A thread's access to an accumulator.
+// A thread's access to one image of an accumulator.
 template <class Real>
 class Adder {
  public:
-  __device__ __forceinline__ explicit Adder(const Accumulator& to)
+  __device__ __forceinline__ Adder(const Accumulator& to, int image)
       : sums_(to.sums),
         channels_(to.channels),
         fixed_point_(to.bound.is_fixed_point()),
         scale_(static_cast<Real>(to.scale)) {
-    if (fixed_point_) per_unit_ = 1 / to.bound.unit();
+    if (fixed_point_) per_unit_ = 1 / to.bound.unit(image);
   }
 
   __device__ __forceinline__ bool is_wanted() const { return sums_ != nullptr; }

@@ -253,7 +253,7 @@ __global__ void __launch_bounds__(kBandThreads, sizeof(T) * Units > 8 ? 2 : 3)
 }
 
 template <class T>
-void launch_gather(const dispatch::ShiftedProductsBackwardArgs& args, dispatch::Context& context) {
+bool try_gather(const dispatch::ShiftedProductsBackwardArgs& args, dispatch::Context& context) {
   const BandGrid grid(args.f1, args.shifts.y, kBandWarps);
   const int skew = std::max(skew_of(args.shifts.x), skew_of(args.shifts.x.mirrored()));
   const ShiftGroups groups(args.shifts.x, skew, grid.warp_columns, kLongestStretch,
@@ -264,8 +264,10 @@ void launch_gather(const dispatch::ShiftedProductsBackwardArgs& args, dispatch::
   const auto shared_bytes = [&](int slab) -> int {
     return (kBandWarps * kWarpPixels * kBandPitch<T> + 2 * slab * row_pitch) * sizeof(T);
   };
-  const int slab =
-      args.f1.size[1] > 32 && shared_bytes(64) <= device_traits(context).shared_bytes ? 64 : 32;
+  // The wider slab lays out each band half as often, but must leave room for a second block.
+  const DeviceTraits& device = device_traits(context);
+  const int slab = args.f1.size[1] > 32 && shared_bytes(64) <= device.shared_bytes_for(2) ? 64 : 32;
+  if (shared_bytes(slab) > device.shared_bytes) return false;
 
   GatherParams params{{},
                       grid,
@@ -288,6 +290,7 @@ void launch_gather(const dispatch::ShiftedProductsBackwardArgs& args, dispatch::
          {args.f1.size[0] * grid.tiles() * params.count * params.slabs, kBandThreads,
           shared_bytes(slab)},
          params);
+  return true;
 }
 
 }  // namespace
@@ -295,10 +298,11 @@ void launch_gather(const dispatch::ShiftedProductsBackwardArgs& args, dispatch::
 bool try_band_gather(const dispatch::ShiftedProductsBackwardArgs& args,
                      dispatch::Context& context) {
   if (!suits_bands(args.f1, args.shifts, context)) return false;
+  bool launched = false;
   with_stored(args.f1.dtype, [&]<class T>(T) {
-    if constexpr (kSuitsTensorCores<T>) launch_gather<T>(args, context);
+    if constexpr (kSuitsTensorCores<T>) launched = try_gather<T>(args, context);
   });
-  return true;
+  return launched;
 }
 
 }  // namespace percept::cuda

@@ -20,15 +20,26 @@ constexpr int kLongestStretch = 96;
 // load ahead into, but ten rows of one are all of PWC-Net's patch.
 constexpr int rows_per_warp(int units) { return units == 1 ? 10 : 9 / units; }
 
-constexpr int kStages = 3;
+// Three stages hide more latency than two, but not as much as a second block does.
+constexpr int kMostStages = 3, kBlocksPerMultiprocessor = 2;
 
 // A stage is [channel][column]: the warps' pixels, then the region row by row. This many columns
 // keep two blocks on a multiprocessor, and give each quad of them a thread of its own.
 constexpr int kPixelColumns = kBandWarps * kWarpPixels;
 constexpr int kMostColumns = 640;
 constexpr int kPitch = transposed_pitch(kMostColumns);
-constexpr int kSharedBytes = kStages * kPitch * 32;
+constexpr int kStageBytes = kPitch * 32;
 static_assert(kMostColumns / kQuad <= kBandThreads);
+
+// Of the matrix that a warp's sums leave through. It is free of bank conflicts both ways.
+__host__ __device__ constexpr int sum_pitch(int units) { return 16 * units + 4; }
+
+// With more units, that matrix takes the room that the stage would leave.
+__host__ __device__ constexpr bool can_drop_a_stage(int units) {
+  return kPixelColumns * sum_pitch(units) * sizeof(float) <= (kMostStages - 1) * kStageBytes;
+}
+static_assert(kPixelColumns * sum_pitch(kLongestStretch / 16) * sizeof(float) <=
+              kMostStages * kStageBytes);
 
 struct BandParams : dispatch::ShiftedProductsArgs {
   BandGrid grid;
@@ -38,6 +49,7 @@ struct BandParams : dispatch::ShiftedProductsArgs {
   int region_rows;
   bool whole_quads;
   bool adds;  // to what an earlier launch has left in the result
+  int stages = kMostStages;
 };
 
 // Row t of f2 is shift t of a warp's upper pixels, and shift t - 1 of its lower ones.
@@ -69,7 +81,8 @@ __device__ __forceinline__ int2 corner_of(const BandGrid& grid, int warp) {
 template <class T>
 class ColumnStream {
  public:
-  __device__ __forceinline__ ColumnStream(const BandParams& p, const Block& block) : p_(p) {
+  __device__ __forceinline__ ColumnStream(const BandParams& p, const Block& block, int stages)
+      : p_(p), stages_(stages) {
     const int column = threadIdx.x * kQuad;
     const bool is_pixel = column < kPixelColumns;
     int y, row;
@@ -91,12 +104,14 @@ class ColumnStream {
     channels_left_ = exists ? static_cast<int>(map.size[1]) : 0;
   }
 
-  __device__ __forceinline__ static T* stage(int step) {
-    return reinterpret_cast<T*>(shared_memory()) + step % kStages * kStepDepth<T> * kPitch;
+  __device__ __forceinline__ T* stage() const {
+    return reinterpret_cast<T*>(shared_memory() + stage_ * kStageBytes);
   }
 
-  __device__ __forceinline__ void fetch(int step) {
-    T* target = stage(step) + threadIdx.x * kQuad;
+  // Into stage(), which then becomes the oldest one.
+  __device__ __forceinline__ void fetch() {
+    T* target = stage() + threadIdx.x * kQuad;
+    stage_ = stage_ + 1 == stages_ ? 0 : stage_ + 1;
     if (channels_left_ >= kStepDepth<T> && p_.whole_quads) {
 #pragma unroll
       for (int c = 0; c < kStepDepth<T>; ++c, row_ += channel_stride_) {
@@ -114,16 +129,16 @@ class ColumnStream {
 
  private:
   const BandParams& p_;
+  const int stages_;
   const T* row_;
   std::int64_t channel_stride_;
-  int x_, channels_left_;
+  int x_, channels_left_, stage_ = 0;
 };
 
 template <class T, int Rows, int Units>
 __device__ __forceinline__ void write_bands(const BandParams& p, const Block& block, int warp,
                                             const Sums (&sums)[Rows][Units]) {
-  constexpr int kSumPitch = 16 * Units + 4;  // free of bank conflicts both ways
-  static_assert(kPixelColumns * kSumPitch * sizeof(float) <= kSharedBytes);
+  constexpr int kSumPitch = sum_pitch(Units);
   float* matrix = reinterpret_cast<float*>(shared_memory()) + warp * kWarpPixels * kSumPitch;
 
   // Two lanes take turns at a pixel's shifts.
@@ -161,7 +176,7 @@ __device__ __forceinline__ void write_bands(const BandParams& p, const Block& bl
 }
 
 template <class T, int Units>
-__global__ void __launch_bounds__(kBandThreads, 2)
+__global__ void __launch_bounds__(kBandThreads, kBlocksPerMultiprocessor)
     band_products_kernel(const __grid_constant__ BandParams p) {
   if constexpr (kAmpere) {
     constexpr int kRows = rows_per_warp(Units);
@@ -180,14 +195,15 @@ __global__ void __launch_bounds__(kBandThreads, 2)
     const int steps = sees_image ? ceil_div(static_cast<int>(p.f1.size[1]), kStepDepth<T>) : 0;
 
     Sums sums[kRows][Units];
-    ColumnStream<T> stream(p, block);
+    const int stages = can_drop_a_stage(Units) ? p.stages : kMostStages;
+    ColumnStream<T> stream(p, block, stages);
 #pragma unroll 1
-    for (int step = 1 - kStages; step < steps && sees_image; ++step) {
-      await_copies<kStages - 2>();
+    for (int step = 1 - stages; step < steps && sees_image; ++step) {
+      stages == kMostStages ? await_copies<kMostStages - 2>() : await_copies<0>();
       __syncthreads();
-      stream.fetch(step + kStages - 1);
+      stream.fetch();
       if (step < 0) continue;
-      const T* stage = stream.stage(step);
+      const T* stage = stream.stage();
       const auto pixels = load_transposed<Side::kRight>(stage + warp * kWarpPixels, kPitch);
       const auto multiply_row = [&](int row) {
 #pragma unroll
@@ -249,8 +265,12 @@ bool try_band_products(const dispatch::ShiftedProductsArgs& args, dispatch::Cont
   // One of these always fits kMostColumns.
   BandParams params = std::min({plan(args, 1), plan(args, 2), plan(args, 4), plan(args, 8)},
                                [](const auto& a, const auto& b) { return cost(a) < cost(b); });
+  const int room = device_traits(context).shared_bytes_for(kBlocksPerMultiprocessor);
+  if (room / kStageBytes == kMostStages - 1 && can_drop_a_stage(params.units_per_row)) {
+    params.stages = kMostStages - 1;
+  }
   const Grid grid{args.f1.size[0] * params.grid.tiles() * params.row_groups * params.shift_groups,
-                  kBandThreads, kSharedBytes};
+                  kBandThreads, params.stages * kStageBytes};
   with_stored(args.f1.dtype, [&]<class T>(T) {
     if constexpr (kSuitsTensorCores<T>) {
       const auto kernel = params.units_per_row == 1   ? band_products_kernel<T, 1>

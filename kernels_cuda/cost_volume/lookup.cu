@@ -21,14 +21,14 @@ struct LookupParams {
   double scale;
 };
 
-template <class T>
+template <class T, class Stream>
 __global__ void __launch_bounds__(kTileThreads, kTileBlocksPerMultiprocessor)
     lookup_kernel(const __grid_constant__ LookupParams p) {
   using Real = RealOf<T>;
   const LookupPlan& plan = p.plan;
   const Tile tile(plan, blockIdx.x);
   const Spans<Real> spans(plan);
-  span_dots<T>(plan, tile, spans);
+  span_dots<T, Stream>(plan, tile, spans);
 
   const int pixel = threadIdx.x % kTilePixels;
   if (!plan.f1.contains(tile.row(pixel), tile.column(pixel))) return;
@@ -61,9 +61,10 @@ __global__ void __launch_bounds__(kTileThreads, kTileBlocksPerMultiprocessor)
 void lookup(const dispatch::LookupArgs& args, dispatch::Context& context) {
   const LookupPlan plan(args, context);
   with_stored(args.f1.dtype, [&]<class T>(T) {
-    const Grid grid{plan.tiles() * plan.blocks_per_tile(), kTileThreads,
-                    span_dots_shared_bytes<T>(plan)};
-    launch(context, lookup_kernel<T>, grid, {plan, args.out, args.scale});
+    with_stream<T>(plan, context, [&]<class Stream>(std::type_identity<Stream>, int bytes) {
+      const Grid grid{plan.tiles() * plan.blocks_per_tile(), kTileThreads, bytes};
+      launch(context, lookup_kernel<T, Stream>, grid, {plan, args.out, args.scale});
+    });
   });
 }
 

@@ -26,7 +26,7 @@ __device__ __forceinline__ void scattered_backward(const BackwardParams& p, cons
 
   const PixelMap& map = p.plan.levels[tile.level];
   const Accumulator& level = p.levels[tile.level];
-  const Adder<Real> to_pixels(p.f1), to_points(level);
+  const Adder<Real> to_pixels(p.f1, tile.batch), to_points(level, tile.batch);
   for (int pixel = threadIdx.x / kWarp; pixel < kTilePixels; pixel += kTileWarps) {
     const int2 origin = spans.placements.origin[pixel];
     const int top = max(origin.y, 0), bottom = min(origin.y + tile.span_y, map.height);
@@ -81,7 +81,8 @@ int log2_of(std::int64_t count) { return std::bit_width(static_cast<std::uint64_
 // gives a point. So a pixel's sum has a term per tap, and a point's a term per pixel.
 std::pair<SumBound, SumBound> bound_sums(const dispatch::LookupBackwardArgs& args,
                                          dispatch::Context& context) {
-  const Magnitude grad(context), pixels(context), points(context);
+  const std::int64_t images = args.f1.size[0];
+  const Magnitudes grad(images, context), pixels(images, context), points(images, context);
   grad.include(args.grad, context);
   pixels.include(args.f1, context);
   for (int l = 0; l < args.level_count; ++l) points.include(args.levels[l], context);
@@ -94,8 +95,7 @@ std::pair<SumBound, SumBound> bound_sums(const dispatch::LookupBackwardArgs& arg
 // memory does not take is L1 cache.
 template <class T>
 int most_points(const dispatch::Context& context) {
-  constexpr int kReserved = 1024;  // by the driver, for each block
-  const int room = device_traits(context).shared_bytes / kTileBlocksPerMultiprocessor - kReserved;
+  const int room = device_traits(context).shared_bytes_for(kTileBlocksPerMultiprocessor);
   int points = 512;
   while (RegionBackward<T>::shared_bytes(points) > room) points -= 16;
   return points;

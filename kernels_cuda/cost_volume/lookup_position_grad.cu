@@ -19,7 +19,7 @@ struct PositionParams {
   double scale;
 };
 
-template <class T>
+template <class T, class Stream>
 __global__ void __launch_bounds__(kTileThreads, kTileBlocksPerMultiprocessor)
     position_grad_kernel(const __grid_constant__ PositionParams p) {
   using Real = RealOf<T>;
@@ -32,7 +32,7 @@ __global__ void __launch_bounds__(kTileThreads, kTileBlocksPerMultiprocessor)
   Real slope[2] = {};
   for (int part = 0; part < plan.blocks_per_tile(); ++part) {
     const Tile tile(plan, blockIdx.x * plan.blocks_per_tile() + part);
-    span_dots<T>(plan, tile, spans);
+    span_dots<T, Stream>(plan, tile, spans);
     if (plan.f1.contains(tile.row(pixel), tile.column(pixel))) {
       const Real fy = spans.placements.fy[pixel], fx = spans.placements.fx[pixel];
       const Real scale = Real(p.scale) / Real(1 << tile.level);
@@ -64,9 +64,10 @@ __global__ void __launch_bounds__(kTileThreads, kTileBlocksPerMultiprocessor)
 void position_grad(const dispatch::LookupPositionGradArgs& args, dispatch::Context& context) {
   const LookupPlan plan(args, context);
   with_stored(args.f1.dtype, [&]<class T>(T) {
-    launch(context, position_grad_kernel<T>,
-           {plan.tiles(), kTileThreads, span_dots_shared_bytes<T>(plan)},
-           {plan, args.grad, args.grad_position, args.scale});
+    with_stream<T>(plan, context, [&]<class Stream>(std::type_identity<Stream>, int bytes) {
+      launch(context, position_grad_kernel<T, Stream>, {plan.tiles(), kTileThreads, bytes},
+             {plan, args.grad, args.grad_position, args.scale});
+    });
   });
 }
 

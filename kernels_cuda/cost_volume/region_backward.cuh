@@ -123,7 +123,8 @@ class RegionBackward {
   }
 
   __device__ __forceinline__ void run() const {
-    const Adder<float> to_pixels(p_.f1), to_points(p_.levels[tile_.level]);
+    const Adder<float> to_pixels(p_.f1, tile_.batch);
+    const Adder<float> to_points(p_.levels[tile_.level], tile_.batch);
     for (int task = warp_in_block(); task < 2 * p_.slabs * p_.parts; task += kTileWarps) {
       unsigned part = task / 2;
       const int channel = p_.slabs.peel(part) * kSlab;

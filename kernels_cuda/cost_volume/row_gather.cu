@@ -175,6 +175,26 @@ __global__ void __launch_bounds__(kBandThreads, sizeof(T) == 2 ? 4 : 2)
   if constexpr (kAmpere) RowGather<T>(p, blockIdx.x).run();
 }
 
+RowParams cut_rows(const dispatch::ShiftedProductsBackwardArgs& args, int back, int reach,
+                   int pieces) {
+  const auto width = static_cast<int>(args.f1.size[3]),
+             channels = static_cast<int>(args.f1.size[1]);
+  const int piece = round_up(ceil_div(width, pieces), kSide);
+  const int bytes = element_size(args.f1.dtype);
+  RowParams params{args,
+                   back,
+                   reach - back,
+                   piece,
+                   transposed_pitch(kSide + reach),
+                   piece + reach + kVectorBytes / bytes,
+                   std::min(channels, kSide),
+                   ceil_div(width, piece),
+                   args.f1.size[2]};
+  params.shared_bytes =
+      (params.band_size() + (channels > kSide ? 4 : 2) * params.slab_size()) * bytes;
+  return params;
+}
+
 }  // namespace
 
 bool try_row_gather(const dispatch::ShiftedProductsBackwardArgs& args, dispatch::Context& context) {
@@ -188,23 +208,19 @@ bool try_row_gather(const dispatch::ShiftedProductsBackwardArgs& args, dispatch:
       !have_whole_quads(args.f1, args.f2, args.grad, args.grad_f1, args.grad_f2)) {
     return false;
   }
-  const auto width = static_cast<int>(args.f1.size[3]),
-             channels = static_cast<int>(args.f1.size[1]);
-  const int pieces = width <= kMostPixels ? 1 : ceil_div(width, kMostPixels - reach);
-  const int piece = round_up(ceil_div(width, pieces), kSide);
-  const int bytes = element_size(args.f1.dtype), per_vector = kVectorBytes / bytes;
-  RowParams params{args,
-                   back,
-                   reach - back,
-                   piece,
-                   transposed_pitch(kSide + reach),
-                   piece + reach + per_vector,
-                   std::min(channels, kSide),
-                   ceil_div(width, piece),
-                   args.f1.size[2]};
-  params.shared_bytes =
-      (params.band_size() + (channels > kSide ? 4 : 2) * params.slab_size()) * bytes;
-  if (params.shared_bytes > device_traits(context).shared_bytes) return false;
+  const auto width = static_cast<int>(args.f1.size[3]);
+  int pieces = width <= kMostPixels ? 1 : ceil_div(width, kMostPixels - reach);
+  RowParams params = cut_rows(args, back, reach, pieces);
+  // Halving the pieces is worth their margins where that makes room for a second block, or a first.
+  const DeviceTraits& device = device_traits(context);
+  for (const int room : {device.shared_bytes_for(2), device.shared_bytes, device.shared_bytes}) {
+    if (params.shared_bytes <= room) break;
+    const RowParams halved = cut_rows(args, back, reach, 2 * pieces);
+    if (halved.shared_bytes <= room || params.shared_bytes > device.shared_bytes) {
+      params = halved, pieces *= 2;
+    }
+  }
+  if (params.shared_bytes > device.shared_bytes) return false;
   with_stored(args.f1.dtype, [&]<class T>(T) {
     if constexpr (kSuitsTensorCores<T>) {
       launch(context, row_gather_kernel<T>,

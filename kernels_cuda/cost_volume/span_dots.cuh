@@ -15,6 +15,7 @@ namespace percept::cuda {
 
 // Streams the rows of both operands, the tile's pixels and then a pass of points, through shared
 // memory, a chunk of channels at a time. It runs ahead across passes, so the pipeline fills once.
+template <int ChunkVectors>
 class RowStream {
  public:
   // Warps stand two deep along the pixels. Along the points they take turns at units of 16, so
@@ -23,8 +24,7 @@ class RowStream {
   static constexpr int kUnitsPerWarp = 3;
   static constexpr int kPassPoints = kUnitsPerWarp * kUnitPitch;
   static constexpr int kRows = kTilePixels + kPassPoints;
-  // Whole cache lines. Two such stages are what the 99 KB of compute capability 8.6 leave room for.
-  static constexpr int kChunkVectors = 8;
+  static constexpr int kChunkVectors = ChunkVectors;
   static constexpr int kStages = 2;
   static constexpr int kRowBytes = kChunkVectors * kVectorBytes;
   static constexpr int kStageBytes = kRows * kRowBytes;
@@ -53,7 +53,8 @@ class RowStream {
 
   // The swizzle puts the same vector of eight consecutive rows in eight different bank groups.
   __device__ __forceinline__ static int offset(int row, int vector) {
-    return (row * kChunkVectors + (vector ^ (row & 7))) * kVectorBytes;
+    const int swizzle = (row & 7) / (8 / kChunkVectors);
+    return (row * kChunkVectors + (vector ^ swizzle)) * kVectorBytes;
   }
 
  private:
@@ -108,20 +109,19 @@ class RowStream {
 
 // One chunk of a warp's 32 pixels by `units` units. Each count gets code without branches, in
 // which the loads can run ahead of the products.
-template <class T, int Units = RowStream::kUnitsPerWarp>
+template <class T, class Stream, int Units = Stream::kUnitsPerWarp>
 __device__ __forceinline__ void multiply_chunk(const char* stage, int first_pixel, int first_column,
-                                               int units,
-                                               Sums (&sums)[RowStream::kUnitsPerWarp][2]) {
+                                               int units, Sums (&sums)[Stream::kUnitsPerWarp][2]) {
   if (units < Units) {
     if constexpr (Units > 1)
-      multiply_chunk<T, Units - 1>(stage, first_pixel, first_column, units, sums);
+      multiply_chunk<T, Stream, Units - 1>(stage, first_pixel, first_column, units, sums);
     return;
   }
 #pragma unroll
-  for (int step = 0; step < RowStream::kChunkVectors; step += 2) {
+  for (int step = 0; step < Stream::kChunkVectors; step += 2) {
     const auto rows_from = [&](int first) {
       return [=](int row, int vector) {
-        return stage + first * RowStream::kRowBytes + RowStream::offset(row, step + vector);
+        return stage + first * Stream::kRowBytes + Stream::offset(row, step + vector);
       };
     };
     const auto upper = load_fragment<T, Side::kLeft>(rows_from(first_pixel));
@@ -129,7 +129,7 @@ __device__ __forceinline__ void multiply_chunk(const char* stage, int first_pixe
 #pragma unroll
     for (int unit = 0; unit < Units; ++unit) {
       const auto points = load_fragment<T, Side::kRight>(
-          rows_from(kTilePixels + first_column + unit * RowStream::kUnitPitch));
+          rows_from(kTilePixels + first_column + unit * Stream::kUnitPitch));
       sums[unit][0].add_product(upper, points);
       sums[unit][1].add_product(lower, points);
     }
@@ -137,11 +137,11 @@ __device__ __forceinline__ void multiply_chunk(const char* stage, int first_pixe
 }
 
 // Moves the sums that lie in their pixel's span there. A thread has four pixels, eight apart.
-template <bool Adds>
+template <class Stream, bool Adds>
 __device__ __forceinline__ void keep_spans(const LookupPlan& plan, const Tile& tile,
                                            const Region& region, const Spans<float>& spans,
                                            int first_pixel, int first_point, int units,
-                                           const Sums (&sums)[RowStream::kUnitsPerWarp][2]) {
+                                           const Sums (&sums)[Stream::kUnitsPerWarp][2]) {
   int2 origin[4];
   unsigned base[4];
 #pragma unroll
@@ -151,12 +151,12 @@ __device__ __forceinline__ void keep_spans(const LookupPlan& plan, const Tile& t
     base[k] = pixel * plan.span_pitch - tile.rank(origin[k]);
   }
 #pragma unroll
-  for (int unit = 0; unit < RowStream::kUnitsPerWarp; ++unit) {
+  for (int unit = 0; unit < Stream::kUnitsPerWarp; ++unit) {
     if (unit >= units) break;
 #pragma unroll
     for (int c = 0; c < 4; ++c) {
       const int2 point =
-          region.point(first_point + unit * RowStream::kUnitPitch + Sums::column(c / 2, c % 2));
+          region.point(first_point + unit * Stream::kUnitPitch + Sums::column(c / 2, c % 2));
 #pragma unroll
       for (int k = 0; k < 4; ++k) {
         const bool inside = tile.spans(origin[k], point);
@@ -172,27 +172,26 @@ __device__ __forceinline__ void keep_spans(const LookupPlan& plan, const Tile& t
   }
 }
 
-template <class T>
+template <class T, class Stream>
 __device__ __forceinline__ void shared_dots(const LookupPlan& plan, const Tile& tile,
                                             const Region& region, const Spans<float>& spans) {
   constexpr int kPiece = kMostDepth<T> / kPerVector<T>;
   const int warp = warp_in_block();
   const int first_pixel = warp % 2 * 32, first_column = warp / 2 * 16;
 
-  RowStream stream(plan, tile, region, spans.end);
-  for (int pass = 0; pass < region.points(); pass += RowStream::kPassPoints) {
+  Stream stream(plan, tile, region, spans.end);
+  for (int pass = 0; pass < region.points(); pass += Stream::kPassPoints) {
     const int first_point = pass + first_column;
-    const int units = dispatch::ceil_div(region.points() - first_point, RowStream::kUnitPitch);
+    const int units = dispatch::ceil_div(region.points() - first_point, Stream::kUnitPitch);
     for (int piece = 0; piece < plan.vectors; piece += kPiece) {
-      Sums sums[RowStream::kUnitsPerWarp][2];
-      for (int left = min(plan.vectors - piece, kPiece); left > 0;
-           left -= RowStream::kChunkVectors) {
-        multiply_chunk<T>(stream.next(), first_pixel, first_column, units, sums);
+      Sums sums[Stream::kUnitsPerWarp][2];
+      for (int left = min(plan.vectors - piece, kPiece); left > 0; left -= Stream::kChunkVectors) {
+        multiply_chunk<T, Stream>(stream.next(), first_pixel, first_column, units, sums);
       }
       if (std::is_same_v<T, float> && piece > 0) {
-        keep_spans<true>(plan, tile, region, spans, first_pixel, first_point, units, sums);
+        keep_spans<Stream, true>(plan, tile, region, spans, first_pixel, first_point, units, sums);
       } else {
-        keep_spans<false>(plan, tile, region, spans, first_pixel, first_point, units, sums);
+        keep_spans<Stream, false>(plan, tile, region, spans, first_pixel, first_point, units, sums);
       }
     }
   }
@@ -246,13 +245,26 @@ __device__ __forceinline__ void scattered_dots(const LookupPlan& plan, const Til
   }
 }
 
-template <class T>
-int span_dots_shared_bytes(const LookupPlan& plan) {
-  return Spans<RealOf<T>>::shared_bytes(plan) + (plan.tensor_cores ? RowStream::kBytes : 0);
+// Calls body(std::type_identity<Stream>, shared bytes) with the stream that suits the device.
+// Chunks of whole cache lines are faster, unless halves of them make room for one more block.
+template <class T, class Body>
+void with_stream(const LookupPlan& plan, const dispatch::Context& context, const Body& body) {
+  using Wide = RowStream<8>;
+  using Narrow = RowStream<4>;
+  const int spans = Spans<RealOf<T>>::shared_bytes(plan);
+  if constexpr (kSuitsTensorCores<T>) {
+    for (int blocks = 1; plan.tensor_cores && blocks <= kTileBlocksPerMultiprocessor; ++blocks) {
+      const int room = device_traits(context).shared_bytes_for(blocks) - spans;
+      if (Narrow::kBytes <= room && room < Wide::kBytes) {
+        return body(std::type_identity<Narrow>{}, spans + Narrow::kBytes);
+      }
+    }
+  }
+  body(std::type_identity<Wide>{}, spans + (plan.tensor_cores ? Wide::kBytes : 0));
 }
 
 // Places the tile and fills the spans; points outside the level give 0. Ends with a barrier.
-template <class T, class Real>
+template <class T, class Stream, class Real>
 __device__ __forceinline__ void span_dots(const LookupPlan& plan, const Tile& tile,
                                           const Spans<Real>& spans) {
   spans.clear();
@@ -260,7 +272,7 @@ __device__ __forceinline__ void span_dots(const LookupPlan& plan, const Tile& ti
   if (region.width == 0 || plan.vectors == 0) return;
   if constexpr (kAmpere && kSuitsTensorCores<T>) {
     if (plan.tensor_cores && tile.shares(region)) {
-      shared_dots<T>(plan, tile, region, spans);
+      shared_dots<T, Stream>(plan, tile, region, spans);
       return __syncthreads();
     }
   }

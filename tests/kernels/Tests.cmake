@@ -25,7 +25,8 @@ function(percept_kernel_program name)
 endfunction()
 
 percept_kernel_program(cpu_kernel_tests
-  SOURCES support/cpu_backend.cpp dispatch/capability_test.cpp dispatch/stub_test.cpp)
+  SOURCES support/cpu_backend.cpp dispatch/architectures_test.cpp dispatch/capability_test.cpp
+  dispatch/stub_test.cpp)
 
 # Runs the suite, whose every call checks that the kernel of the tier `expected` served it.
 function(percept_add_cpu_test name expected)
@@ -58,9 +59,11 @@ if(avx IN_LIST tiers)
       ENV PERCEPT_CPU_CAPABILITY=avx2 PERCEPT_TEST_EXPECTS_WARNING=1)
     percept_add_cpu_test(environment.unknown_on_${cpu} ${tier} ${under} FILTER Capability.*
       ENV ATEN_CPU_CAPABILITY=sse9 PERCEPT_TEST_EXPECTS_WARNING=1)
+    percept_add_cpu_test(environment.foreign_on_${cpu} ${tier} ${under} FILTER Capability.*
+      ENV ATEN_CPU_CAPABILITY=sve256)
     if(NOT PERCEPT_QEMU)
       set_tests_properties(kernels.${cpu} environment.too_high_for_${cpu}
-        environment.unknown_on_${cpu} PROPERTIES DISABLED ON)
+        environment.unknown_on_${cpu} environment.foreign_on_${cpu} PROPERTIES DISABLED ON)
     endif()
   endforeach()
 endif()
@@ -70,6 +73,11 @@ if(PERCEPT_HAS_CUDA)
   target_link_libraries(cuda_kernel_tests PRIVATE percept_cuda_kernels CUDA::cudart_static)
   add_test(NAME kernels.cuda COMMAND cuda_kernel_tests --gtest_brief=1)
   set_tests_properties(kernels.cuda PROPERTIES SKIP_RETURN_CODE ${skipped} LABELS cuda)
+  foreach(kilobytes 64 99 163) # the shared memory of a T4, an RTX 30 or 40, and an A100
+    add_test(NAME kernels.cuda_${kilobytes}k COMMAND cuda_kernel_tests --gtest_brief=1)
+    set_tests_properties(kernels.cuda_${kilobytes}k PROPERTIES SKIP_RETURN_CODE ${skipped}
+      LABELS cuda ENVIRONMENT PERCEPT_CUDA_SHARED_KB=${kilobytes})
+  endforeach()
 endif()
 
 # Unoptimised, nothing is inlined and every template could leak.
