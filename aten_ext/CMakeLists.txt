@@ -36,16 +36,19 @@ percept_add_family(lidar
 percept_add_family(norm
   norm/batch_norm.cpp
   norm/batch_norm_out.cpp
+  norm/derivative.cpp
   norm/inputs.cpp
   norm/overlap.cpp)
 percept_add_family(core
+  autograd.cpp
   bridge.cpp
   checks.cpp
   cuda_library.cpp
   registration.cpp
-  runtime.cpp)
+  runtime.cpp
+  vmap.cpp)
 
-target_include_directories(percept_aten PRIVATE include)
+target_include_directories(percept_aten PRIVATE include shims)
 target_link_libraries(percept_aten PRIVATE percept_headers percept::torch)
 # The second makes ATen's headers declare only the operators that are included by name.
 target_compile_definitions(percept_aten PRIVATE

@@ -1,36 +1,60 @@
-// For the operators' torch::autograd::Function classes.
+// First and second derivatives of any operator, from a description.
+//
+// An operator's gradients are computed by a second one, whose arguments are `grad`, any of the
+// first one's under the same names, and `bool[] wanted` unless it always returns all. Only what
+// that one names is kept for the backward pass.
 #pragma once
 
-#include <ATen/core/LegacyTypeDispatch.h>
-#include <torch/csrc/autograd/custom_function.h>
+#include <ATen/core/ivalue.h>
 
 #include <string>
-#include <tuple>
+#include <unordered_map>
+#include <vector>
+
+#include "aten_ext/boxed.h"
 
 namespace percept::aten {
 
-using torch::autograd::AutogradContext;
-using torch::autograd::variable_list;
+// Arguments or gradients, by name.
+using Values = std::unordered_map<std::string, c10::IValue>;
 
-// Keeps the arguments that are not tensors for the backward pass.
-template <class... Values>
-void save_settings(AutogradContext* context, const std::tuple<Values...>& settings) {
-  int index = 0;
-  const auto save = [&](const auto& value) {
-    context->saved_data[std::to_string(index++)] = value;
-  };
-  std::apply([&](const auto&... values) { (save(values), ...); }, settings);
-}
+// The tensor of that name, or an undefined one.
+at::Tensor tensor_in(const Values& values, const std::string& name);
 
-template <class Settings>
-Settings saved_settings(AutogradContext* context) {
-  Settings settings;
-  int index = 0;
-  const auto load = [&]<class Value>(Value& value) {
-    value = context->saved_data.at(std::to_string(index++)).to<Value>();
-  };
-  std::apply([&](auto&... values) { (load(values), ...); }, settings);
-  return settings;
-}
+struct Derivative;
+
+struct Request {
+  const Derivative& derivative;
+  Values arguments;  // of the backward operator
+  Names wanted;
+  Values incoming = {};  // for a second derivative: what has reached each of the first ones
+};
+
+Values call_backward_operator(const Request& request);
+
+// By the product rule over Derivative::linear_in, from calls of the same two operators.
+Values differentiate_multilinear(const Request& request);
+
+struct Derivative {
+  std::string subject;   // what errors call the operator
+  std::string backward;  // that operator's name
+  Names of;              // the arguments that have gradients, in the order of its results
+
+  // The result is linear in each of these groups of arguments. The gradients of any others cannot
+  // be differentiated again.
+  std::vector<Names> linear_in = {};
+
+  // Each adds what one operator takes, and the arguments of the other only imply.
+  void (*for_backward)(Values&) = nullptr;
+  void (*for_forward)(Values&) = nullptr;
+
+  Values (*first)(const Request&) = call_backward_operator;
+  Values (*second)(const Request&) = differentiate_multilinear;
+
+  std::string forward = {};  // set on registration
+};
+
+// Gives both operators their autograd kernels.
+void register_derivative(torch::Library& library, const Derivative& derivative);
 
 }  // namespace percept::aten

@@ -3,13 +3,10 @@
 #include <ATen/autocast_mode.h>
 #include <torch/csrc/autograd/autograd_not_implemented_fallback.h>
 
-#include <cstring>
-
 namespace percept::aten {
 namespace {
 
 at::Tensor narrowed(const at::Tensor& features) {
-  if (!features.defined()) return features;
   const c10::DeviceType device = features.device().type();
   if ((device != c10::kCPU && device != c10::kCUDA) || !at::autocast::is_autocast_enabled(device)) {
     return features;
@@ -17,11 +14,21 @@ at::Tensor narrowed(const at::Tensor& features) {
   return at::autocast::cached_cast(at::autocast::get_autocast_dtype(device), features, device);
 }
 
-void autocast_features(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
-  const auto arguments = stack->end() - std::ssize(op.schema().arguments());
-  for (auto features = arguments; features != arguments + 2; ++features) {
-    *features = features->isTensor() ? c10::IValue(narrowed(features->toTensor()))
-                                     : c10::IValue(c10::fmap(features->toTensorVector(), narrowed));
+void call_under_autocast(const c10::OperatorHandle& op, Stack* stack, Cast cast,
+                         const std::vector<int>& places) {
+  const std::span arguments = arguments_of(op, stack);
+  std::optional<at::ScalarType> widest;
+  for (const int place : places) {
+    for_each_tensor(arguments[place], [&](const at::Tensor& tensor) {
+      if (!widest && !tensor.is_floating_point()) return;
+      widest = c10::promoteTypes(widest.value_or(tensor.scalar_type()), tensor.scalar_type());
+    });
+  }
+  for (const int place : places) {
+    arguments[place] = with_tensors(arguments[place], [&](const at::Tensor& tensor) {
+      if (cast == Cast::kNarrow) return narrowed(tensor);
+      return widest && tensor.scalar_type() != *widest ? tensor.to(*widest) : tensor;
+    });
   }
   const c10::impl::ExcludeDispatchKeyGuard autocast_off(c10::autocast_dispatch_keyset);
   op.callBoxed(stack);
@@ -29,9 +36,17 @@ void autocast_features(const c10::OperatorHandle& op, torch::jit::Stack* stack) 
 
 }  // namespace
 
-Operator::Operator(torch::Library& library, const char* schema)
-    : library_(library), name_(schema, std::strcspn(schema, "(")) {
-  library.def(schema, {at::Tag::pt2_compliant_tag});
+Operator::Operator(torch::Library& library, const std::string& schema)
+    : library_(library), schema_(schema), name_(schema.substr(0, schema.find('('))) {
+  library.def(schema.c_str(), {at::Tag::pt2_compliant_tag});
+  // Stacked slices would not be the argument that such an operator returns.
+  if (!schema.ends_with("!)")) register_vmap(library, name_, vmap_);
+}
+
+Operator& Operator::gradient(Derivative derivative) {
+  derivative.forward = name_;
+  register_derivative(library_, derivative);
+  return *this;
 }
 
 Operator& Operator::no_gradient() {
@@ -39,8 +54,24 @@ Operator& Operator::no_gradient() {
   return *this;
 }
 
-Operator& Operator::autocast() {
-  return boxed_on<autocast_features>(Key::AutocastCPU, Key::AutocastCUDA);
+Operator& Operator::autocast(Cast cast, const Names& arguments) {
+  const c10::FunctionSchema schema = torch::schema(schema_.c_str());
+  const std::vector<int> places = c10::fmap(arguments, [&](const std::string& name) {
+    return schema.argumentIndexWithName(name).value();
+  });
+  for (const Key key : {Key::AutocastCPU, Key::AutocastCUDA}) {
+    library_.impl(
+        name_.c_str(), key,
+        boxed_kernel([=](const c10::OperatorHandle& op, c10::DispatchKeySet, Stack* stack) {
+          call_under_autocast(op, stack, cast, places);
+        }));
+  }
+  return *this;
+}
+
+Operator& Operator::batch_first(Names shared) {
+  *vmap_ = {true, std::move(shared)};
+  return *this;
 }
 
 }  // namespace percept::aten

@@ -5,7 +5,11 @@
 #include <ATen/core/dispatch/Dispatcher.h>
 #include <torch/library.h>
 
+#include <memory>
 #include <string>
+
+#include "aten_ext/autograd.h"
+#include "aten_ext/vmap.h"
 
 namespace percept::aten {
 
@@ -15,14 +19,20 @@ c10::TypedOperatorHandle<Signature> find_operator(const char* name) {
   return c10::Dispatcher::singleton().findSchemaOrThrow(name, "").typed<Signature>();
 }
 
-// Defines an operator, and then gives it its kernels:
+// What autocast does to some of an operator's arguments.
+enum class Cast : std::uint8_t {
+  kNarrow,  // as for a matrix product
+  kWidest,  // nothing, unless their types differ
+};
+
+// Defines an operator, which vmap then accepts, and gives it its kernels:
 //
-//   Operator(library, "name(Tensor x) -> Tensor").kernel<forward>().gradient<autograd>();
+//   Operator(library, "name(Tensor x) -> Tensor").kernel<forward>().gradient({...});
 class Operator {
   using Key = c10::DispatchKey;
 
  public:
-  Operator(torch::Library& library, const char* schema);
+  Operator(torch::Library& library, const std::string& schema);
 
   // One function serves all devices: it checks and allocates, and returns there for meta tensors.
   template <auto Function>
@@ -31,9 +41,10 @@ class Operator {
   }
 
   // Where a result's size depends on the data. The meta kernel is then in Python, which alone can
-  // make such a size.
+  // make such a size. It starts from the operator _meta_<name>, which is this on meta tensors.
   template <auto Function>
   Operator& data_dependent_kernel() {
+    Operator(library_, "_meta_" + schema_).on<Function>(Key::Meta);
     return on<Function>(Key::CPU, Key::CUDA);
   }
 
@@ -43,17 +54,17 @@ class Operator {
     return on<Function>(Key::CompositeImplicitAutograd);
   }
 
-  template <auto Function>
-  Operator& gradient() {
-    return on<Function>(Key::Autograd);
-  }
+  // Serves the backward operator too.
+  Operator& gradient(Derivative derivative);
 
   // Differentiating the operator raises.
   Operator& no_gradient();
 
-  // Autocast narrows the first two arguments, tensors or lists of them, as it does for a matrix
-  // product. The others keep their types, and autocast is off inside the operator.
-  Operator& autocast();
+  // The other arguments keep their types, and autocast is off inside the operator.
+  Operator& autocast(Cast cast, const Names& arguments);
+
+  // Every result and every tensor but those `shared` leads with a batch, which vmap can extend.
+  Operator& batch_first(Names shared = {});
 
   template <auto Function>
   Operator& on(auto... keys) {
@@ -71,7 +82,20 @@ class Operator {
 
  private:
   torch::Library& library_;
-  std::string name_;
+  std::string schema_, name_;
+  std::shared_ptr<VmapRule> vmap_ = std::make_shared<VmapRule>();
 };
+
+// A composite cost volume of f1 and f2, which autocast narrows. Its twin _unnarrowed_<name> is for
+// the drop-ins whose originals ignore autocast; a saved model can hold no switch for that.
+template <auto Function>
+void define_with_unnarrowed_twin(torch::Library& library, const std::string& schema) {
+  for (const Cast cast : {Cast::kNarrow, Cast::kWidest}) {
+    Operator(library, cast == Cast::kNarrow ? schema : "_unnarrowed_" + schema)
+        .composite<Function>()
+        .autocast(cast, {"f1", "f2"})
+        .batch_first();
+  }
+}
 
 }  // namespace percept::aten

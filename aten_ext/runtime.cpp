@@ -5,6 +5,7 @@
 #include <torch/version.h>
 
 #include <iterator>
+#include <mutex>
 #include <sstream>
 
 #include "aten_ext/capability_warning.h"
@@ -27,14 +28,41 @@ std::vector<std::string> capabilities_where(const Predicate& holds) {
   return names;
 }
 
-// Returns the previous one.
-std::string set_cpu_capability(std::string_view name) {
-  const auto capability = dispatch::parse_capability(name);
-  TORCH_CHECK_VALUE(capability && *capability <= dispatch::best_capability(),
-                    "the CPU capability must be one that this machine can run (",
-                    c10::Join(", ", supported_cpu_capabilities()), "), got '", name, "'");
-  return name_of(dispatch::set_capability(*capability));
-}
+// The guards that are alive, which may end in any order. The newest decides.
+class CapabilityScopes {
+ public:
+  // Returns a ticket for leave().
+  static std::int64_t enter(std::string_view name) {
+    const auto capability = dispatch::parse_capability(name);
+    TORCH_CHECK_VALUE(capability && *capability <= dispatch::best_capability(),
+                      "the CPU capability must be one that this machine can run (",
+                      c10::Join(", ", supported_cpu_capabilities()), "), got '", name, "'");
+    CapabilityScopes& all = instance();
+    const std::lock_guard lock(all.mutex_);
+    const Capability previous = dispatch::set_capability(*capability);
+    if (all.open_.empty()) all.outside_ = previous;
+    all.open_[++all.last_ticket_] = *capability;
+    return all.last_ticket_;
+  }
+
+  static void leave(std::int64_t ticket) {
+    CapabilityScopes& all = instance();
+    const std::lock_guard lock(all.mutex_);
+    if (all.open_.erase(ticket) == 0) return;
+    dispatch::set_capability(all.open_.empty() ? all.outside_ : all.open_.rbegin()->second);
+  }
+
+ private:
+  static CapabilityScopes& instance() {
+    static CapabilityScopes all;
+    return all;
+  }
+
+  std::mutex mutex_;
+  std::map<std::int64_t, Capability> open_;
+  std::int64_t last_ticket_ = 0;
+  Capability outside_{};
+};
 
 std::string cuda_off_reason() {
   const dispatch::CudaBackend* backend = dispatch::cuda_backend();
@@ -68,9 +96,9 @@ std::vector<std::string> supported_cpu_capabilities() {
 }
 
 CpuCapabilityGuard::CpuCapabilityGuard(std::string_view capability)
-    : previous_(set_cpu_capability(capability)) {}
+    : ticket_(CapabilityScopes::enter(capability)) {}
 
-CpuCapabilityGuard::~CpuCapabilityGuard() { set_cpu_capability(previous_); }
+CpuCapabilityGuard::~CpuCapabilityGuard() { CapabilityScopes::leave(ticket_); }
 
 bool cuda_available() { return cuda_off_reason().empty(); }
 
@@ -97,7 +125,8 @@ Info info() {
 TORCH_LIBRARY_FRAGMENT(percept, m) {
   m.def("_cpu_capability() -> str", &cpu_capability);
   m.def("_supported_cpu_capabilities() -> str[]", &supported_cpu_capabilities);
-  m.def("_set_cpu_capability(str name) -> str", &set_cpu_capability);
+  m.def("_cpu_capability_enter(str name) -> int", &CapabilityScopes::enter);
+  m.def("_cpu_capability_leave(int ticket) -> ()", &CapabilityScopes::leave);
   m.def("_take_capability_warning() -> str?", &dispatch::take_capability_warning);
   m.def("_cuda_off_reason() -> str", &cuda_off_reason);
   m.def("_info() -> Dict(str, str[])", &flat_info);

@@ -5,6 +5,7 @@
 #include <array>
 
 #include "aten_ext/contour/filters.h"
+#include "aten_ext/contour/lobpcg.h"
 #include "aten_ext/contour/stage.h"
 #include "dispatch/stubs/contour/half_disc.h"
 
@@ -92,14 +93,15 @@ void apply_sigmoid(const Tensor& z) {
   z.mul_(11.1189).sub_(2.7487).sigmoid_().sub_(0.0602).div_(0.9398).clamp_(0, 1);
 }
 
+// The first result is gPb on the ridges of mPb, or on their skeleton if they are to be `Thinned`.
+template <bool Thinned>
 std::tuple<Tensor, Tensor, Tensor, Tensor> detect(const Tensor& image, std::int64_t textons,
                                                   std::int64_t eigenvectors, bool spectral,
                                                   std::int64_t seed, bool sigmoid) {
   const Checks check("gpb");
   check.rank({"image", image}, 3, "[3, H, W] or [1, H, W]");
-  const bool is_grey = image.sym_size(0) == 1;
-  check.that(is_grey || image.sym_size(0) == 3, "image must be [3, H, W] or [1, H, W], got shape ",
-             image.sym_sizes());
+  check.that(image.sym_size(0) == 1 || image.sym_size(0) == 3,
+             "image must be [3, H, W] or [1, H, W], got shape ", image.sym_sizes());
   check.that(image.dtype() == at::kByte || image.is_floating_point(),
              "image must be uint8 or floating, got ", image.scalar_type());
   check_image(check, {"image", image});
@@ -118,6 +120,7 @@ std::tuple<Tensor, Tensor, Tensor, Tensor> detect(const Tensor& image, std::int6
   const Tensor rgb = unit_colours(check, image);
   // The eigenvectors of a graph without contours would draw the image's own shape.
   if (rgb.amin({1, 2}).equal(rgb.amax({1, 2}))) return zeros();
+  const bool is_grey = rgb[0].equal(rgb[1]) && rgb[0].equal(rgb[2]);
 
   const Tensor labels =
       std::get<0>(kmeans(texton_responses(rgb).flatten(1).t(), textons, 10, 0.1, seed))
@@ -128,22 +131,24 @@ std::tuple<Tensor, Tensor, Tensor, Tensor> detect(const Tensor& image, std::int6
 
   Tensor vectors = empty_planes(0, image);
   if (vector_count > 0) {
-    const auto [values, found] = ncut_eigenvectors(intervening_contour(ridges), vector_count);
-    vectors = spanning_unit_range(found);
-    oriented.add_(spectral_gradients(vectors, values), is_grey ? kSpectralGrey : kSpectralColour);
+    // Vectors that miss the tolerance are still smooth within regions, and jump between them.
+    const Eigenpairs found =
+        lowest_eigenpairs(intervening_contour(ridges), {static_cast<int>(vector_count)});
+    vectors = spanning_unit_range(found.vectors);
+    oriented.add_(spectral_gradients(vectors, found.values),
+                  is_grey ? kSpectralGrey : kSpectralColour);
   }
-  const Tensor thin = oriented.amax(0).mul_(skeletonize(ridges > 0.05));
+  const Tensor thin = oriented.amax(0).mul_(Thinned ? skeletonize(ridges > 0.05) : ridges > 0.05);
   if (sigmoid) apply_sigmoid(thin), apply_sigmoid(oriented);
   return {thin, oriented, labels, vectors};
 }
 
 TORCH_LIBRARY_FRAGMENT(percept, m) {
-  Operator(
-      m,
+  const std::string schema =
       "gpb(Tensor image, *, int textons=64, int eigenvectors=16, bool spectral=True, int seed=0, "
-      "bool sigmoid=True) -> (Tensor thin, Tensor oriented, Tensor texton_map, Tensor vectors)")
-      .kernel<detect>()
-      .no_gradient();
+      "bool sigmoid=True) -> (Tensor thin, Tensor oriented, Tensor texton_map, Tensor vectors)";
+  Operator(m, schema).kernel<detect<true>>().no_gradient();
+  Operator(m, "_unthinned_" + schema).kernel<detect<false>>().no_gradient();
 }
 
 }  // namespace
@@ -151,7 +156,7 @@ TORCH_LIBRARY_FRAGMENT(percept, m) {
 
 Contours gpb(const at::Tensor& image, std::int64_t textons, std::int64_t eigenvectors,
              bool spectral, std::int64_t seed, bool sigmoid) {
-  static const auto op = aten::find_operator<decltype(aten::detect)>("percept::gpb");
+  static const auto op = aten::find_operator<decltype(aten::detect<true>)>("percept::gpb");
   auto [thin, oriented, labels, vectors] =
       op.call(image, textons, eigenvectors, spectral, seed, sigmoid);
   return {std::move(thin), std::move(oriented), std::move(labels), std::move(vectors)};

@@ -48,6 +48,10 @@ std::tuple<Tensor, Tensor> cluster(const Tensor& points, std::int64_t clusters,
   if (points.numel() == 0) return {labels.zero_(), centres.zero_()};
 
   const Tensor all = dense_as(at::kFloat, points.t());
+  const auto [least, most] = all.aminmax();
+  check.that(std::isfinite(least.item<float>()) && std::isfinite(most.item<float>()),
+             "points must be finite in float32, got values from ", least.item<float>(), " to ",
+             most.item<float>());
   const std::int64_t count = all.size(1);
   const std::int64_t fitted =
       std::min(count, std::max<std::int64_t>(std::llround(sample * static_cast<double>(count)),

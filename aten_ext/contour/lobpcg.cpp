@@ -188,6 +188,8 @@ Eigenpairs lowest_eigenpairs(const Tensor& affinity, const Goal& goal) {
     Lobpcg solver(grid, level, start);
     // A coarse level's vectors are no better than its staircases allow, however long it iterates.
     const int most = level == 0 ? goal.max_iterations : level == 1 ? 3 : 1;
+    double milestone = INFINITY;
+    int stalled = 0;
     found.iterations = 0;
     do {
       if (found.iterations % kRestartAfter == kRestartAfter - 1) solver.restart();
@@ -197,11 +199,16 @@ Eigenpairs lowest_eigenpairs(const Tensor& affinity, const Goal& goal) {
         solver.restart();
         found.error = std::max(found.error, error_of_move(before, solver.values(), goal.count));
       }
-    } while (++found.iterations < most && found.error > goal.tolerance);
+      if (found.error < milestone / 2) milestone = found.error, stalled = 0;
+    } while (++found.iterations < most && found.error > goal.tolerance &&
+             ++stalled <= goal.patience);
     found.values = solver.values(), found.vectors = solver.vectors();
   }
-  found.values = found.values.narrow(0, 1, goal.count).clamp_min(0);
-  found.vectors = found.vectors.narrow(1, 1, goal.count);
+  found.values = found.values.narrow(0, 1, goal.count).clamp_min(0).to(affinity.options());
+  const Tensor planes =
+      empty_result({goal.count, affinity.size(1), affinity.size(2)}, affinity.options());
+  planes.flatten(1).copy_(found.vectors.narrow(1, 1, goal.count).t());
+  found.vectors = planes;
   return found;
 }
 

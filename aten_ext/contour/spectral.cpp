@@ -53,8 +53,8 @@ std::tuple<Tensor, Tensor> eigenvectors(const Tensor& weights, std::int64_t coun
   check.size_is(input, 0, kLinks, "one plane for each link");
   check.floating(input);
   check_image(check, input);
-  const Goal goal{check.in_range("count", count, 1, kMaxEigenvectors), tolerance,
-                  check.in_range("max_iterations", max_iterations, 1, 1 << 20)};
+  const int steps = check.in_range("max_iterations", max_iterations, 1, 1 << 20);
+  const Goal goal{check.in_range("count", count, 1, kMaxEigenvectors), tolerance, steps, steps};
   check.that(tolerance > 0, "tolerance must be positive, got ", tolerance);
   Tensor values = empty_result({count}, weights.options().dtype(at::kFloat));
   if (weights.is_meta()) return {values, empty_planes(count, weights)};
@@ -68,9 +68,7 @@ std::tuple<Tensor, Tensor> eigenvectors(const Tensor& weights, std::int64_t coun
   const Eigenpairs found = lowest_eigenpairs(dense, goal);
   check.that(found.error <= tolerance, "did not converge: after ", found.iterations,
              " iterations the error is ", found.error, ", and the tolerance ", tolerance);
-  Tensor vectors = empty_planes(count, weights);
-  vectors.view({count, -1}).copy_(found.vectors.t());
-  return {values.copy_(found.values), vectors};
+  return {found.values, found.vectors};
 }
 
 TORCH_LIBRARY_FRAGMENT(percept, m) {

@@ -3,7 +3,6 @@
 
 #include <percept/cost_volume.h>
 
-#include "aten_ext/autograd.h"
 #include "aten_ext/bridge.h"
 #include "aten_ext/cost_volume/feature_maps.h"
 #include "aten_ext/registration.h"
@@ -41,35 +40,21 @@ std::tuple<Tensor, Tensor> concat_backward(const Tensor& grad) {
   return {left, right};
 }
 
-struct Concat : torch::autograd::Function<Concat> {
-  static Tensor forward(AutogradContext*, const Tensor& left, const Tensor& right,
-                        std::int64_t disparities) {
-    const at::AutoDispatchBelowADInplaceOrView below_autograd;
-    return concat_cost_volume(left, right, disparities);
-  }
-
-  static variable_list backward(AutogradContext*, const variable_list& grad) {
-    static const auto op =
-        find_operator<decltype(concat_backward)>("percept::_concat_cost_volume_backward");
-    const auto [left, right] = op.call(grad[0]);
-    return {left, right, Tensor()};
-  }
-};
-
-Tensor concat_autograd(const Tensor& left, const Tensor& right, std::int64_t disparities) {
-  check_feature_pair(Checks("concat_cost_volume"), {"left", left}, {"right", right});
-  return Concat::apply(left, right, disparities);
-}
-
 TORCH_LIBRARY_FRAGMENT(percept, m) {
   Operator(m, "concat_cost_volume(Tensor left, Tensor right, int disparities) -> Tensor")
       .kernel<concat_forward>()
-      .gradient<concat_autograd>()
-      .autocast();
+      .gradient({.subject = "concat_cost_volume",
+                 .backward = "_concat_cost_volume_backward",
+                 .of = {"left", "right"},
+                 .linear_in = {{"left", "right"}},
+                 .for_forward =
+                     [](Values& call) { call["disparities"] = tensor_in(call, "grad").size(2); }})
+      .autocast(Cast::kNarrow, {"left", "right"})
+      .batch_first();
 
   Operator(m, "_concat_cost_volume_backward(Tensor grad) -> (Tensor, Tensor)")
       .kernel<concat_backward>()
-      .no_gradient();
+      .batch_first();
 }
 
 }  // namespace

@@ -85,18 +85,18 @@ Tensor groupwise(const Tensor& left, const Tensor& right, std::int64_t dispariti
 }
 
 TORCH_LIBRARY_FRAGMENT(percept, m) {
-  Operator(m,
-           "correlation(Tensor f1, Tensor f2, int[2] kernel_size=1, int[2] patch_size=1, "
-           "int[2] stride=1, int[2] padding=0, int[2] dilation=1, int[2] dilation_patch=1, *, "
-           "float scale=1.0) -> Tensor")
-      .composite<correlate>()
-      .autocast();
+  define_with_unnarrowed_twin<correlate>(
+      m,
+      "correlation(Tensor f1, Tensor f2, int[2] kernel_size=1, int[2] patch_size=1, "
+      "int[2] stride=1, int[2] padding=0, int[2] dilation=1, int[2] dilation_patch=1, *, "
+      "float scale=1.0) -> Tensor");
 
   Operator(
       m,
       "groupwise_cost_volume(Tensor left, Tensor right, int disparities, int groups=1) -> Tensor")
       .composite<groupwise>()
-      .autocast();
+      .autocast(Cast::kNarrow, {"left", "right"})
+      .batch_first();
 }
 
 }  // namespace

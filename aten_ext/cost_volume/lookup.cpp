@@ -5,7 +5,6 @@
 
 #include <cmath>
 
-#include "aten_ext/autograd.h"
 #include "aten_ext/bridge.h"
 #include "aten_ext/cost_volume/feature_maps.h"
 #include "aten_ext/registration.h"
@@ -108,17 +107,17 @@ Tensor lookup_forward(const Tensor& f1, at::TensorList levels, const Tensor& pos
 }
 
 // Returns the gradients that are wanted, of f1, each level and the positions, in that order.
-variable_list lookup_backward(const Tensor& grad, const Tensor& f1, at::TensorList levels,
-                              const Tensor& position, std::int64_t anchor, at::IntArrayRef radius,
-                              std::int64_t dilation, bool bilinear, double scale,
-                              std::array<bool, 3> wanted) {
+std::vector<Tensor> lookup_backward(const Tensor& grad, const Tensor& f1, at::TensorList levels,
+                                    const Tensor& position, std::int64_t anchor,
+                                    at::IntArrayRef radius, std::int64_t dilation, bool bilinear,
+                                    double scale, std::array<bool, 3> wanted) {
   LookupProblem problem(f1, levels, position, anchor, radius, dilation, bilinear, scale);
   const auto [f1_wanted, levels_wanted, position_wanted] = wanted;
   problem.check.gradient(grad, problem.shape(), {"f1", f1});
   problem.check.that(bilinear || !position_wanted,
                      "offset has no gradient in mode 'nearest'; pass offset.detach()");
 
-  variable_list grads;
+  std::vector<Tensor> grads;
   const auto add_like = [&](const Tensor& map) {
     grads.push_back(at::empty_like(map, map.options(), map.suggest_memory_format()));
   };
@@ -153,73 +152,23 @@ variable_list lookup_backward(const Tensor& grad, const Tensor& f1, at::TensorLi
   return grads;
 }
 
-Tensor call_lookup(const Tensor& f1, at::TensorList levels, const Tensor& position,
-                   std::int64_t anchor, at::IntArrayRef radius, std::int64_t dilation,
-                   bool bilinear, double scale) {
-  static const auto op = find_operator<decltype(lookup_forward)>("percept::_lookup");
-  return op.call(f1, levels, position, anchor, radius, dilation, bilinear, scale);
-}
-
-struct Lookup : torch::autograd::Function<Lookup> {
-  // Anchor, radius, dilation, bilinear and scale.
-  using Settings = std::tuple<std::int64_t, std::vector<std::int64_t>, std::int64_t, bool, double>;
-
-  static Tensor forward(AutogradContext* context, const Tensor& f1, at::TensorList levels,
-                        const Tensor& position, const Settings& settings) {
-    variable_list inputs{f1};
-    inputs.insert(inputs.end(), levels.begin(), levels.end());
-    inputs.push_back(position);
-    context->save_for_backward(std::move(inputs));
-    save_settings(context, settings);
-    const at::AutoDispatchBelowADInplaceOrView below_autograd;
-    const auto& [anchor, radius, dilation, bilinear, scale] = settings;
-    return call_lookup(f1, levels, position, anchor, radius, dilation, bilinear, scale);
-  }
-
-  static variable_list backward(AutogradContext* context, const variable_list& grad) {
-    static const auto op = find_operator<decltype(lookup_backward)>("percept::_lookup_backward");
-    const variable_list inputs = context->get_saved_variables();
-    const std::size_t last = inputs.size() - 1;
-    std::array<bool, 3> wanted{};
-    const auto wants = [&](std::size_t i) -> bool& {
-      return wanted[i == 0 ? 0 : i < last ? 1 : 2];
-    };
-    for (std::size_t i = 0; i <= last; ++i) wants(i) |= context->needs_input_grad(i);
-
-    const auto [anchor, radius, dilation, bilinear, scale] = saved_settings<Settings>(context);
-    const variable_list found =
-        op.call(grad[0], inputs[0], at::TensorList(inputs).slice(1, last - 1), inputs[last], anchor,
-                radius, dilation, bilinear, scale, wanted);
-    variable_list grads(inputs.size() + 1);
-    for (std::size_t i = 0, next = 0; i <= last; ++i) {
-      if (wants(i)) grads[i] = found[next++];
-    }
-    return grads;
-  }
-};
-
-Tensor lookup_autograd(const Tensor& f1, at::TensorList levels, const Tensor& position,
-                       std::int64_t anchor, at::IntArrayRef radius, std::int64_t dilation,
-                       bool bilinear, double scale) {
-  // Before apply(), whose error for an undefined tensor names nothing.
-  const LookupProblem checked(f1, levels, position, anchor, radius, dilation, bilinear, scale);
-  return Lookup::apply(f1, levels, position,
-                       Lookup::Settings{anchor, radius.vec(), dilation, bilinear, scale});
-}
-
 TORCH_LIBRARY_FRAGMENT(percept, m) {
   Operator(m,
            "_lookup(Tensor f1, Tensor[] levels, Tensor position, int anchor, int[2] radius, "
            "int dilation, bool bilinear, float scale) -> Tensor")
       .kernel<lookup_forward>()
-      .gradient<lookup_autograd>()
-      .autocast();
+      .gradient({.subject = "sample_cost_volume or a pyramid",
+                 .backward = "_lookup_backward",
+                 .of = {"f1", "levels", "position"},
+                 .linear_in = {{"f1"}, {"levels"}}})
+      .autocast(Cast::kNarrow, {"f1", "levels"})
+      .batch_first();
 
   Operator(m,
            "_lookup_backward(Tensor grad, Tensor f1, Tensor[] levels, Tensor position, int anchor, "
            "int[2] radius, int dilation, bool bilinear, float scale, bool[3] wanted) -> Tensor[]")
       .kernel<lookup_backward>()
-      .no_gradient();
+      .batch_first();
 }
 
 }  // namespace
@@ -236,8 +185,9 @@ void check_lookup_maps(const Checks& check, Named f1, Named level, Anchor anchor
 
 Tensor lookup(const Tensor& f1, at::TensorList levels, const Tensor& position, Anchor anchor,
               at::IntArrayRef radius, std::int64_t dilation, bool bilinear, double scale) {
-  return call_lookup(f1, levels, position, static_cast<std::int64_t>(anchor), radius, dilation,
-                     bilinear, scale);
+  static const auto op = find_operator<decltype(lookup_forward)>("percept::_lookup");
+  return op.call(f1, levels, position, static_cast<std::int64_t>(anchor), radius, dilation,
+                 bilinear, scale);
 }
 
 }  // namespace percept::aten

@@ -7,7 +7,6 @@
 
 #include <limits>
 
-#include "aten_ext/autograd.h"
 #include "aten_ext/cost_volume/feature_maps.h"
 #include "aten_ext/registration.h"
 
@@ -66,33 +65,24 @@ Tensor pool_backward(const Tensor& grad, c10::SymInt height, c10::SymInt width, 
   return out;
 }
 
-struct PoolLevel : torch::autograd::Function<PoolLevel> {
-  using Settings = std::tuple<c10::SymInt, c10::SymInt, std::int64_t>;
-
-  static Tensor forward(AutogradContext* context, const Tensor& map, std::int64_t rows) {
-    const at::AutoDispatchBelowADInplaceOrView below_autograd;
-    Tensor out = pool_level(map, rows);
-    save_settings(context, Settings{map.sym_size(2), map.sym_size(3), rows});
-    return out;
-  }
-
-  static variable_list backward(AutogradContext* context, const variable_list& grad) {
-    static const auto op = find_operator<decltype(pool_backward)>("percept::_pool_level_backward");
-    const auto [height, width, rows] = saved_settings<Settings>(context);
-    return {op.call(grad[0], height, width, rows), Tensor()};
-  }
-};
-
-Tensor pool_autograd(const Tensor& map, std::int64_t rows) { return PoolLevel::apply(map, rows); }
+void keep_size(Values& call) {
+  const Tensor map = tensor_in(call, "map");
+  call["height"] = map.sym_size(2), call["width"] = map.sym_size(3);
+}
 
 TORCH_LIBRARY_FRAGMENT(percept, m) {
   Operator(m, "_pool_level(Tensor map, int rows) -> Tensor")
       .kernel<pool_forward>()
-      .gradient<pool_autograd>();
+      .gradient({.subject = "a pyramid",
+                 .backward = "_pool_level_backward",
+                 .of = {"map"},
+                 .linear_in = {{"map"}},
+                 .for_backward = keep_size})
+      .batch_first();
 
   Operator(m, "_pool_level_backward(Tensor grad, SymInt height, SymInt width, int rows) -> Tensor")
       .kernel<pool_backward>()
-      .no_gradient();
+      .batch_first();
 }
 
 }  // namespace

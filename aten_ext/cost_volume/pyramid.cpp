@@ -18,6 +18,11 @@ dispatch::Anchor anchor_of(bool stereo) {
   return stereo ? dispatch::Anchor::kStereo : dispatch::Anchor::kFlow;
 }
 
+// A channels-last copy. vmap knows no memory formats.
+Tensor packed(const Tensor& map) {
+  return map.permute({0, 2, 3, 1}).clone(at::MemoryFormat::Contiguous).permute({0, 3, 1, 2});
+}
+
 Pyramid build(const Tensor& f1, const Tensor& f2, std::int64_t levels, std::int64_t radius,
               bool stereo) {
   const Checks check(stereo ? "StereoPyramid" : "FlowPyramid");
@@ -25,9 +30,9 @@ Pyramid build(const Tensor& f1, const Tensor& f2, std::int64_t levels, std::int6
   check.in_range("levels", levels, 1, dispatch::kMaxLevels);
   check.in_range("radius", radius, 0, dispatch::kMaxRadius);
   // The lookup reads channels-last maps in place, so they are packed here, once.
-  std::vector<Tensor> maps{f2.clone(at::MemoryFormat::ChannelsLast)};
+  std::vector<Tensor> maps{packed(f2)};
   while (std::ssize(maps) < levels) maps.push_back(pool_level(maps.back(), stereo ? 1 : 2));
-  return {f1.clone(at::MemoryFormat::ChannelsLast), std::move(maps)};
+  return {packed(f1), std::move(maps)};
 }
 
 Tensor look_up(const Tensor& f1, at::TensorList levels, const Tensor& coords, std::int64_t radius,
@@ -37,16 +42,17 @@ Tensor look_up(const Tensor& f1, at::TensorList levels, const Tensor& coords, st
 }
 
 TORCH_LIBRARY_FRAGMENT(percept, m) {
-  Operator(m,
-           "build_pyramid(Tensor f1, Tensor f2, int levels=4, int radius=4, bool stereo=False) -> "
-           "(Tensor, Tensor[])")
-      .composite<build>()
-      .autocast();
+  define_with_unnarrowed_twin<build>(
+      m,
+      "build_pyramid(Tensor f1, Tensor f2, int levels=4, int radius=4, bool stereo=False) -> "
+      "(Tensor, Tensor[])");
 
   Operator(m,
            "pyramid_lookup(Tensor f1, Tensor[] levels, Tensor coords, int radius=4, "
            "bool stereo=False) -> Tensor")
-      .composite<look_up>();
+      .composite<look_up>()
+      .autocast(Cast::kWidest, {"f1", "levels"})
+      .batch_first();
 }
 
 }  // namespace

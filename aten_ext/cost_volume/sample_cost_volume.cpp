@@ -20,10 +20,10 @@ at::Tensor sample(const at::Tensor& f1, const at::Tensor& f2, const at::Tensor& 
 }
 
 TORCH_LIBRARY_FRAGMENT(percept, m) {
-  Operator(m,
-           "sample_cost_volume(Tensor f1, Tensor f2, Tensor offset, int[2] radius=4, *, "
-           "int dilation=1, str mode=\"bilinear\", float scale=1.0) -> Tensor")
-      .composite<sample>();
+  define_with_unnarrowed_twin<sample>(
+      m,
+      "sample_cost_volume(Tensor f1, Tensor f2, Tensor offset, int[2] radius=4, *, "
+      "int dilation=1, str mode=\"bilinear\", float scale=1.0) -> Tensor");
 }
 
 }  // namespace

@@ -1,6 +1,5 @@
 #include "aten_ext/cost_volume/shifted_products.h"
 
-#include "aten_ext/autograd.h"
 #include "aten_ext/bridge.h"
 #include "aten_ext/cost_volume/feature_maps.h"
 #include "aten_ext/registration.h"
@@ -68,12 +67,12 @@ Tensor shifted_forward(const Tensor& f1, const Tensor& f2, IntArrayRef first, In
 }
 
 // Returns the gradients that are wanted, of f1 and f2.
-variable_list shifted_backward(const Tensor& grad, const Tensor& f1, const Tensor& f2,
-                               IntArrayRef first, IntArrayRef step, IntArrayRef count, double scale,
-                               bool mean, std::array<bool, 2> wanted) {
+std::vector<Tensor> shifted_backward(const Tensor& grad, const Tensor& f1, const Tensor& f2,
+                                     IntArrayRef first, IntArrayRef step, IntArrayRef count,
+                                     double scale, bool mean, std::array<bool, 2> wanted) {
   const ShiftedProblem problem(f1, f2, first, step, count);
   problem.check.gradient(grad, problem.shape(), {"f1", f1});
-  variable_list grads;
+  std::vector<Tensor> grads;
   for (const bool is_wanted : wanted) {
     if (is_wanted) grads.push_back(empty_result(f1.sym_sizes(), f1.options()));
   }
@@ -86,50 +85,23 @@ variable_list shifted_backward(const Tensor& grad, const Tensor& f1, const Tenso
   return grads;
 }
 
-struct ShiftedProducts : torch::autograd::Function<ShiftedProducts> {
-  using Ints = std::vector<std::int64_t>;
-  using Settings = std::tuple<Ints, Ints, Ints, double, bool>;
-
-  static Tensor forward(AutogradContext* context, const Tensor& f1, const Tensor& f2,
-                        const Settings& settings) {
-    context->save_for_backward({f1, f2});
-    save_settings(context, settings);
-    const at::AutoDispatchBelowADInplaceOrView below_autograd;
-    const auto& [first, step, count, scale, mean] = settings;
-    return shifted_products(f1, f2, first, step, count, scale, mean);
-  }
-
-  static variable_list backward(AutogradContext* context, const variable_list& grad) {
-    static const auto op =
-        find_operator<decltype(shifted_backward)>("percept::_shifted_products_backward");
-    const variable_list maps = context->get_saved_variables();
-    const auto [first, step, count, scale, mean] = saved_settings<Settings>(context);
-    const std::array wanted{context->needs_input_grad(0), context->needs_input_grad(1)};
-    const variable_list found =
-        op.call(grad[0], maps[0], maps[1], first, step, count, scale, mean, wanted);
-    return {wanted[0] ? found.front() : Tensor(), wanted[1] ? found.back() : Tensor(), Tensor()};
-  }
-};
-
-Tensor shifted_autograd(const Tensor& f1, const Tensor& f2, IntArrayRef first, IntArrayRef step,
-                        IntArrayRef count, double scale, bool mean) {
-  return ShiftedProducts::apply(
-      f1, f2, ShiftedProducts::Settings{first.vec(), step.vec(), count.vec(), scale, mean});
-}
-
 TORCH_LIBRARY_FRAGMENT(percept, m) {
   Operator(m,
            "_shifted_products(Tensor f1, Tensor f2, int[2] first, int[2] step, int[2] count, "
            "float scale, bool mean) -> Tensor")
       .kernel<shifted_forward>()
-      .gradient<shifted_autograd>();
+      .gradient({.subject = "correlation or groupwise_cost_volume",
+                 .backward = "_shifted_products_backward",
+                 .of = {"f1", "f2"},
+                 .linear_in = {{"f1"}, {"f2"}}})
+      .batch_first();
 
   Operator(
       m,
       "_shifted_products_backward(Tensor grad, Tensor f1, Tensor f2, int[2] first, int[2] step, "
       "int[2] count, float scale, bool mean, bool[2] wanted) -> Tensor[]")
       .kernel<shifted_backward>()
-      .no_gradient();
+      .batch_first();
 }
 
 }  // namespace

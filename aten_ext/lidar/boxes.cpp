@@ -52,6 +52,7 @@ Tensor suppress(const Checks& check, Named shapes, const Tensor& scores, double 
     check.integral({"labels", *labels});
     classes = dense_as(at::kLong, *labels);
   }
+  if (scores.is_meta()) return empty_result(scores.sym_sizes(), scores.options().dtype(at::kLong));
   const std::int64_t count = scores.size(0);
   if (count == 0) return scores.new_empty({0}, at::kLong);
 

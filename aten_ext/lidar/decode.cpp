@@ -86,7 +86,8 @@ TORCH_LIBRARY_FRAGMENT(percept, m) {
       "*, float[2] cell_size, float[2] origin, int top_k=500, Tensor? velocity=None) -> "
       "(Tensor boxes, Tensor scores, Tensor labels)")
       .kernel<decode>()
-      .no_gradient();
+      .no_gradient()
+      .batch_first();
 }
 
 }  // namespace

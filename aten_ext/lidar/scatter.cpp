@@ -1,7 +1,6 @@
 // scatter_pillars.
 #include <percept/lidar.h>
 
-#include "aten_ext/autograd.h"
 #include "aten_ext/bridge.h"
 #include "aten_ext/checks.h"
 #include "aten_ext/registration.h"
@@ -64,30 +63,9 @@ Tensor backward(const Tensor& grad, const Tensor& coords) {
   return rows;
 }
 
-const auto& forward_operator() {
-  static const auto op = find_operator<decltype(forward)>("percept::scatter_pillars");
-  return op;
-}
-
-struct Scatter : torch::autograd::Function<Scatter> {
-  static Tensor forward(AutogradContext* context, const Tensor& features, const Tensor& coords,
-                        const c10::SymInt& batch, c10::SymIntArrayRef grid) {
-    context->save_for_backward({coords});
-    const at::AutoDispatchBelowADInplaceOrView below_autograd;
-    return forward_operator().call(features, coords, batch, grid);
-  }
-
-  static variable_list backward(AutogradContext* context, const variable_list& grad) {
-    static const auto op =
-        find_operator<decltype(aten::backward)>("percept::_scatter_pillars_backward");
-    return {op.call(grad[0], context->get_saved_variables()[0]), Tensor(), Tensor(), Tensor()};
-  }
-};
-
-// NOLINTNEXTLINE(performance-unnecessary-value-param): the dispatcher passes a SymInt by value
-Tensor autograd(const Tensor& features, const Tensor& coords, c10::SymInt batch,
-                c10::SymIntArrayRef grid) {
-  return Scatter::apply(features, coords, batch, grid);
+void recall_canvas(Values& call) {
+  const Tensor canvas = tensor_in(call, "grad");
+  call["batch_size"] = canvas.sym_size(0), call["grid_size"] = canvas.sym_sizes().slice(2);
 }
 
 TORCH_LIBRARY_FRAGMENT(percept, m) {
@@ -96,10 +74,12 @@ TORCH_LIBRARY_FRAGMENT(percept, m) {
       "scatter_pillars(Tensor features, Tensor coords, SymInt batch_size, SymInt[2] grid_size) "
       "-> Tensor")
       .kernel<forward>()
-      .gradient<autograd>();
-  Operator(m, "_scatter_pillars_backward(Tensor grad, Tensor coords) -> Tensor")
-      .kernel<backward>()
-      .no_gradient();
+      .gradient({.subject = "scatter_pillars",
+                 .backward = "_scatter_pillars_backward",
+                 .of = {"features"},
+                 .linear_in = {{"features"}},
+                 .for_forward = recall_canvas});
+  Operator(m, "_scatter_pillars_backward(Tensor grad, Tensor coords) -> Tensor").kernel<backward>();
 }
 
 }  // namespace
@@ -107,8 +87,8 @@ TORCH_LIBRARY_FRAGMENT(percept, m) {
 
 at::Tensor scatter_pillars(const at::Tensor& features, const at::Tensor& coords,
                            std::int64_t batch_size, at::IntArrayRef grid_size) {
-  return aten::forward_operator().call(features, coords, batch_size,
-                                       c10::fromIntArrayRefSlow(grid_size));
+  static const auto op = aten::find_operator<decltype(aten::forward)>("percept::scatter_pillars");
+  return op.call(features, coords, batch_size, c10::fromIntArrayRefSlow(grid_size));
 }
 
 }  // namespace percept

@@ -55,14 +55,15 @@ std::tuple<Tensor, Tensor, Tensor> group(const Tensor& points, Doubles voxel_siz
 
   Tensor voxels, coords, counts;
   auto allocate = [&](int rows) {
-    voxels = empty_result({rows, max_points, points.size(1)}, points.options());
+    voxels = empty_result({rows, max_points, points.sym_size(1)}, points.options());
     coords = empty_result({rows, 3}, points.options().dtype(at::kInt));
     counts = empty_result({rows}, coords.options());
+    if (points.is_meta()) return dispatch::Voxels{};
     return dispatch::Voxels{voxels.mutable_data_ptr<float>(),
                             coords.mutable_data_ptr<std::int32_t>(),
                             counts.mutable_data_ptr<std::int32_t>(), rows};
   };
-  if (points.size(0) == 0) {
+  if (points.is_meta() || points.size(0) == 0) {
     allocate(padded ? most : 0);
     return {voxels.zero_(), coords.fill_(-1), counts.zero_()};
   }

@@ -1,6 +1,5 @@
 // batch_norm_act into the caller's tensor. torch.compile cannot trace a custom operator that
 // returns an argument, so the work is done by one that returns nothing.
-#include <ATen/autocast_mode.h>
 #include <ATen/core/LegacyTypeDispatch.h>
 #include <ATen/core/grad_mode.h>
 #include <percept/norm.h>
@@ -39,14 +38,6 @@ void into(const Tensor& x, const Tensor& mean, const Tensor& variance, MaybeTens
 const auto& into_operator() {
   static const auto op = find_operator<decltype(into)>("percept::_batch_norm_act_into");
   return op;
-}
-
-void autocast_into(const Tensor& x, const Tensor& mean, const Tensor& variance, MaybeTensor weight,
-                   MaybeTensor bias, double eps, MaybeTensor residual, string_view activation,
-                   double slope, Tensor& out) {
-  const c10::impl::ExcludeDispatchKeyGuard autocast_off(c10::autocast_dispatch_keyset);
-  const auto [wide, added] = in_the_wider_type(x, residual);
-  into_operator().call(wide, mean, variance, weight, bias, eps, added, activation, slope, out);
 }
 
 // For lazily negated views. PyTorch's own fallback expects an operator to return what it mutates.
@@ -98,7 +89,7 @@ TORCH_LIBRARY_FRAGMENT(percept, m) {
       "Tensor? bias, float eps, Tensor? residual, str activation, float negative_slope, "
       "Tensor(a!) target) -> ()")
       .kernel<into>()
-      .on<autocast_into>(c10::DispatchKey::AutocastCPU, c10::DispatchKey::AutocastCUDA)
+      .autocast(Cast::kWidest, {"x", "residual"})
       .on<negated_into>(c10::DispatchKey::Negative)
       .boxed_on<refuse_gradients>(c10::DispatchKey::Autograd)
       .boxed_on<count_version>(c10::DispatchKey::ADInplaceOrView);

@@ -70,12 +70,6 @@ dispatch::BatchNormInputs NormInputs::arrange_like(const Tensor& dense) {
           negative_slope_};
 }
 
-std::pair<Tensor, std::optional<Tensor>> in_the_wider_type(const Tensor& x, MaybeTensor residual) {
-  if (!residual || !residual->defined() || !x.is_floating_point()) return {x, residual};
-  const at::ScalarType wider = c10::promoteTypes(x.scalar_type(), residual->scalar_type());
-  return {x.to(wider), residual->to(wider)};
-}
-
 Tensor laid_out_like(const Tensor& dense, const Tensor& tensor) {
   if (!tensor.defined() || same_strides(dense, tensor)) return tensor;
   return empty_result_like(dense).copy_(tensor);

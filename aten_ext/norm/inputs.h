@@ -40,8 +40,4 @@ at::Tensor laid_out_like(const at::Tensor& dense, const at::Tensor& tensor);
 // A tensor without gaps as [outer, C, inner].
 dispatch::View<3> channel_view(const at::Tensor& dense);
 
-// What autocast does, as for `norm(x) + residual`: nothing is narrowed, and the wider decides.
-std::pair<at::Tensor, std::optional<at::Tensor>> in_the_wider_type(const at::Tensor& x,
-                                                                   MaybeTensor residual);
-
 }  // namespace percept::aten

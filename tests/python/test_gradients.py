@@ -117,11 +117,15 @@ def test_an_overflow_reaches_the_loss_scaler(case, device):
 
 
 @every_operator
-def test_second_derivatives_raise(case):
-    leaves = case.differentiable(case.inputs("cpu"))
-    (first,) = torch.autograd.grad(case(*leaves).square().sum(), leaves[0], create_graph=True)
-    with pytest.raises(RuntimeError, match=r"derivative for percept::.* is not implemented"):
-        first.sum().backward()
+@pytest.mark.parametrize("outlier", [1e9, torch.nan])
+@pytest.mark.usefixtures("deterministic")
+def test_one_image_never_affects_another(case, device, outlier):
+    inputs = case.inputs(device)
+    grad = torch.randn_like(case(*inputs))
+    expected = case.gradients([x[1:] for x in inputs], grad[1:])
+    for x in (*inputs[:2], grad):
+        x[0].view(-1)[77] = outlier
+    assert_all_close([g[1:] for g in case.gradients(inputs, grad)], expected)
 
 
 @every_operator

@@ -42,6 +42,16 @@ def test_empty_inputs(case, device):
 
 
 @every_plain_operator
+def test_a_missing_tensor_is_named(case):
+    if case.function.__name__ in ("decode_centers", "nms", "padded_nms"):
+        pytest.skip("the case itself indexes its inputs")
+    inputs = case.inputs("cpu")
+    for missing in ([None] * len(inputs), [None, *inputs[1:]]):
+        with pytest.raises(RuntimeError, match=r"\w+ must be .* got an undefined tensor"):
+            case.function(missing)
+
+
+@every_plain_operator
 def test_repeats_bit_for_bit(case, backend):
     inputs = case.inputs(backend, 150)
     expected = case.function(inputs)

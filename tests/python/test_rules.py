@@ -100,6 +100,13 @@ def test_a_missing_tensor_is_named(case):
 
 
 @every_operator
+def test_a_meta_tensor_among_real_ones_is_refused(case):
+    first, *others = case.inputs("cpu")
+    with pytest.raises(RuntimeError, match=r"must be on the device of .*meta.*got cpu"):
+        case(first.to("meta"), *others)
+
+
+@every_operator
 def test_forked_worker_after_the_parent_used_threads(case):
     inputs = case.inputs("cpu", grow=20)
     expected = case(*inputs)

@@ -30,6 +30,18 @@ def test_use_cpu_capability_nests_and_restores():
     assert tp.cpu_capability() == initial
 
 
+def test_blocks_may_end_in_any_order():
+    """As those of two threads do."""
+    initial = tp.cpu_capability()
+    first, second = tp.use_cpu_capability("default"), tp.use_cpu_capability(SUPPORTED[:2][-1])
+    first.__enter__()
+    second.__enter__()
+    first.__exit__(None, None, None)
+    assert tp.cpu_capability() == SUPPORTED[:2][-1]
+    second.__exit__(None, None, None)
+    assert tp.cpu_capability() == initial
+
+
 @pytest.mark.parametrize("name", sorted({"avx", "avx2", "avx512", "neon", ""} - set(SUPPORTED)))
 def test_use_cpu_capability_refuses(name):
     with pytest.raises(ValueError, match=f"default.*got '{name}'"), tp.use_cpu_capability(name):

@@ -9,8 +9,10 @@
 #include <torch/nn/modules/container/any_value.h>
 #include <torch/nn/pimpl.h>
 
+#include <ostream>
 #include <string>
 #include <utility>
+#include <vector>
 
 namespace percept::nn {
 
@@ -44,6 +46,13 @@ class BatchNormActImpl : public torch::nn::Cloneable<BatchNormActImpl> {
                           options.activation, options.negative_slope);
   }
 
+  void pretty_print(std::ostream& stream) const override {
+    stream << "percept::nn::BatchNormAct(num_features=" << options.num_features
+           << ", eps=" << options.eps << ", affine=" << (options.affine ? "true" : "false")
+           << ", activation=" << options.activation << ", negative_slope=" << options.negative_slope
+           << ")";
+  }
+
   BatchNormActOptions options;
   at::Tensor weight, bias, running_mean, running_var, num_batches_tracked;
 
@@ -55,7 +64,8 @@ class BatchNormAct : public torch::nn::ModuleHolder<BatchNormActImpl> {
  public:
   using ModuleHolder::ModuleHolder;
 
-  // With copies of the state of a torch::nn::BatchNorm1d, 2d or 3d.
+  // With copies of the state of a torch::nn::BatchNorm1d, 2d or 3d. A subclass is tried out, and
+  // refused if its forward does more than the norm and `activation`.
   template <class BatchNorm>
   static BatchNormAct from_batch_norm(const BatchNorm& norm, std::string activation = "none",
                                       double negative_slope = 0.01) {
@@ -72,7 +82,41 @@ class BatchNormAct : public torch::nn::ModuleHolder<BatchNormActImpl> {
     };
     copy(fused->named_parameters(), norm->named_parameters());
     copy(fused->named_buffers(), norm->named_buffers());
+    fused.check_against(*norm.ptr());
     return fused;
+  }
+
+ private:
+  template <std::size_t Sides, class Derived>
+  static std::size_t sides_of(const torch::nn::BatchNormImplBase<Sides, Derived>&) {
+    return Sides;
+  }
+
+  template <class Norm>
+  void check_against(Norm& norm) {
+    using torch::nn::BatchNorm1dImpl, torch::nn::BatchNorm2dImpl, torch::nn::BatchNorm3dImpl;
+    constexpr bool kIsPlain = std::is_same_v<Norm, BatchNorm1dImpl> ||
+                              std::is_same_v<Norm, BatchNorm2dImpl> ||
+                              std::is_same_v<Norm, BatchNorm3dImpl>;
+    if constexpr (!kIsPlain && requires(at::Tensor x) { sides_of(norm), x = norm.forward(x); }) {
+      const at::Tensor& mean = norm.running_mean;
+      if (mean.is_meta()) return;
+      const torch::NoGradGuard no_gradients;
+      std::vector<std::int64_t> shape(2 + sides_of(norm), 1), repeats = shape;
+      shape[0] = -1, repeats[1] = mean.size(0);
+      const at::Tensor x = torch::linspace(-8, 8, 33).sinh().view(shape).repeat(repeats).to(mean);
+      const bool was_training = norm.is_training();
+      norm.eval();
+      const at::Tensor theirs = norm.forward(x.clone());
+      norm.train(was_training);
+      const BatchNormActOptions& options = impl_->options;
+      const at::Tensor ours = impl_->forward(x), ones = torch::ones_like(mean);
+      const at::Tensor activated = batch_norm_act(theirs, ones * 0, ones, {}, {}, 0, {},
+                                                  options.activation, options.negative_slope);
+      TORCH_CHECK(ours.allclose(theirs, 1e-2, 1e-2) || ours.allclose(activated, 1e-2, 1e-2),
+                  "BatchNormAct: the forward of ", c10::demangle(typeid(norm).name()),
+                  " is not a batch norm followed by the activation '", options.activation, "'");
+    }
   }
 };
 

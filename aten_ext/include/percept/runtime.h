@@ -3,6 +3,7 @@
 
 #include <percept/export.h>
 
+#include <cstdint>
 #include <map>
 #include <string>
 #include <string_view>
@@ -16,8 +17,8 @@ PERCEPT_API std::string cpu_capability();
 // Those that this build has and this machine can run, lowest first.
 PERCEPT_API std::vector<std::string> supported_cpu_capabilities();
 
-// Switches the whole process to a CPU capability while it lives. Throws c10::ValueError if the
-// name is unknown or this machine cannot run it.
+// Switches the whole process to a CPU capability while it lives; of guards that overlap, the
+// newest decides. Throws c10::ValueError if the name is unknown or this machine cannot run it.
 class PERCEPT_API CpuCapabilityGuard {
  public:
   explicit CpuCapabilityGuard(std::string_view capability);
@@ -26,7 +27,7 @@ class PERCEPT_API CpuCapabilityGuard {
   CpuCapabilityGuard& operator=(const CpuCapabilityGuard&) = delete;
 
  private:
-  std::string previous_;
+  std::int64_t ticket_;
 };
 
 // Whether the operators accept CUDA tensors here. info() says why not.

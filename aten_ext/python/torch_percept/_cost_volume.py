@@ -5,10 +5,15 @@ from collections.abc import Sequence
 from torch import Tensor
 
 from torch_percept._loader import ops
-from torch_percept._pairs import pair
+from torch_percept._pairs import int_pair
 from torch_percept._scripting import scripts_as
 
 IntOrPair = int | Sequence[int]
+
+
+def correlation_pairs(*settings: IntOrPair) -> list[Sequence[int]]:
+    names = ("kernel_size", "patch_size", "stride", "padding", "dilation", "dilation_patch")
+    return list(map(int_pair, names, settings))
 
 
 @scripts_as("sample_cost_volume")
@@ -37,7 +42,7 @@ def sample_cost_volume(
         [B, 2 ry + 1, 2 rx + 1, H, W], of the type of `f1`.
     """
     return ops.sample_cost_volume(
-        f1, f2, offset, pair(radius), dilation=dilation, mode=mode, scale=scale
+        f1, f2, offset, int_pair("radius", radius), dilation=dilation, mode=mode, scale=scale
     )
 
 
@@ -68,7 +73,7 @@ def correlation(
         [B, patch height, patch width, oH, oW], of the type of `f1`.
     """
     settings = (kernel_size, patch_size, stride, padding, dilation, dilation_patch)
-    return ops.correlation(f1, f2, *[pair(value) for value in settings], scale=scale)
+    return ops.correlation(f1, f2, *correlation_pairs(*settings), scale=scale)
 
 
 @scripts_as("groupwise_cost_volume")

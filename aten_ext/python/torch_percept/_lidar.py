@@ -1,9 +1,11 @@
 """The stages around a CenterPoint network. Only `scatter_pillars` has a gradient."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
+from torch.utils._pytree import tree_map
 
 from torch_percept._loader import ops
 from torch_percept._pairs import pair
@@ -121,41 +123,19 @@ def nms_circle(
     return ops.nms_circle(centers, scores, radius, labels, padded=padded)
 
 
-# Only Python can tell the compilers of a size that depends on the data.
+def _register_fake(name: str) -> None:
+    """Only Python can tell the compilers of a number of rows that depends on the data."""
+
+    def fake(*arguments: Any, padded: bool = False) -> Any:
+        results = getattr(ops, f"_meta_{name}")(*arguments, padded=padded)
+        if padded:
+            return results
+        rows = torch.library.get_ctx().new_dynamic_size()
+        return tree_map(lambda like: like.new_empty((rows, *like.shape[1:])), results)
+
+    torch.library.register_fake(f"percept::{name}", fake)
 
 
-def _rows(most: int, padded: bool) -> int | torch.SymInt:
-    return most if padded else torch.library.get_ctx().new_dynamic_size()
-
-
-def _fake_voxels(
-    points: Tensor,
-    voxel_size: Sequence[float],
-    point_range: Sequence[float],
-    max_points: int,
-    max_voxels: int,
-    *,
-    padded: bool = False,
-) -> tuple[Tensor, Tensor, Tensor]:
-    rows = _rows(max_voxels, padded)
-    return (
-        points.new_empty((rows, max_points, points.shape[1])),
-        points.new_empty((rows, 3), dtype=torch.int32),
-        points.new_empty((rows,), dtype=torch.int32),
-    )
-
-
-def _fake_indices(
-    shapes: Tensor,
-    scores: Tensor,
-    limit: float,
-    labels: Tensor | None = None,
-    *,
-    padded: bool = False,
-) -> Tensor:
-    return scores.new_empty((_rows(scores.shape[0], padded),), dtype=torch.int64)
-
-
-torch.library.register_fake("percept::voxelize", _fake_voxels)
-torch.library.register_fake("percept::nms_bev", _fake_indices)
-torch.library.register_fake("percept::nms_circle", _fake_indices)
+_register_fake("voxelize")
+_register_fake("nms_bev")
+_register_fake("nms_circle")

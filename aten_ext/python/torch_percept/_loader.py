@@ -68,10 +68,11 @@ def _load(library: Path) -> str | None:
 
 _libraries = _find_libraries()
 BUILD = Build(**json.loads((_libraries / "build.json").read_text(encoding="utf-8")))
+LIBRARY = _libraries / "libpercept.so"
 _check_torch(BUILD)
-_check_no_other_copy(_libraries / "libpercept.so")
+_check_no_other_copy(LIBRARY)
 
-if _failure := _load(_libraries / "libpercept.so"):
+if _failure := _load(LIBRARY):
     raise ImportError(f"{_failure}. Rebuild torch-percept: {_REBUILD}")
 
 # The CPU operators work whatever becomes of the CUDA library.

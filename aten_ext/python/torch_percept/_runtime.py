@@ -21,12 +21,15 @@ def supported_cpu_capabilities() -> list[str]:
 
 @contextmanager
 def use_cpu_capability(name: str) -> Iterator[None]:
-    """Switches the whole process to a CPU tier. Raises ValueError if this machine cannot run it."""
-    previous = ops._set_cpu_capability(name)
+    """Switches the whole process to a CPU tier. Of blocks that overlap, the newest decides.
+
+    Raises ValueError if this machine cannot run it.
+    """
+    ticket = ops._cpu_capability_enter(name)
     try:
         yield
     finally:
-        ops._set_cpu_capability(previous)
+        ops._cpu_capability_leave(ticket)
 
 
 def _cuda_off_reason() -> str | None:

@@ -54,7 +54,15 @@ def half_disc_case(size, bins, radius, sigma):
 @every_size
 @pytest.mark.parametrize(
     ("bins", "radius", "sigma"),
-    [(25, 3, 2.5), (25, 20, 1.25), (64, 10, 0.0), (256, 1, 0.0), (70, 5, 10.0), (2, 32, 0.1)],
+    [
+        (25, 3, 2.5),
+        (25, 20, 1.25),
+        (64, 10, 0.0),
+        (256, 1, 0.0),
+        (70, 5, 10.0),
+        (2, 32, 0.1),
+        (64, 32, 0.0),
+    ],
 )
 def test_half_disc_gradients(backend, size, bins, radius, sigma):
     labels, expected = half_disc_case(size, bins, radius, sigma)
@@ -129,6 +137,14 @@ def test_skeletonize(backend, size, share):
     assert np.array_equal(
         tp.skeletonize(mask.to(backend)).cpu(), reference.skeletonize(mask.numpy())
     )
+
+
+def test_skeletonize_thick_shapes(backend):
+    """Their edges recede through many tiles, which come to rest at different times."""
+    y, x = torch.meshgrid(torch.arange(170), torch.arange(230), indexing="ij")
+    mask = ((y - 80) ** 2 + (x - 70) ** 2 < 75**2) | ((x > 130) & (y > x // 3))
+    expected = reference.skeletonize(mask.numpy())
+    assert np.array_equal(tp.skeletonize(mask.to(backend)).cpu(), expected)
 
 
 @pytest.mark.parametrize(

@@ -124,6 +124,23 @@ def test_degenerate_images_stay_in_range(device, image):
         assert ((x >= 0) & (x <= 1)).all()
 
 
+@pytest.mark.parametrize(
+    ("size", "width", "colour"),
+    [((8, 5000), 40, [1]), ((8, 5000), 40, [1, 1, 0]), ((128, 4096), 32, [1])],
+    ids=str,
+)
+def test_long_stripes_give_their_borders(device, size, width, colour):
+    stripes = (torch.arange(size[1]) // width % 2).expand(size)
+    thin = tp.gpb((torch.tensor(colour)[:, None, None] * stripes).float().to(device)).thin
+    across = thin[size[0] // 2].roll(width // 2)[width:].view(-1, width)
+    assert across[:, width // 2 - 2 : width // 2 + 2].amax(1).min() > 0.3
+
+
+def test_three_equal_channels_are_grey(device):
+    grey = crop(1).to(device)
+    assert_same(tp.gpb(grey.repeat(3, 1, 1)), tp.gpb(grey))
+
+
 @pytest.mark.parametrize(("textons", "eigenvectors"), [(1, 0), (2, 1), (256, 40)])
 def test_other_counts(device, textons, eigenvectors):
     found = tp.gpb(crop().to(device), textons=textons, eigenvectors=eigenvectors)
@@ -155,6 +172,8 @@ HUGE = torch.zeros(()).expand(1, 20_000, 20_000)
         (lambda: tp.gpb(HUGE), "image must have at most 268435456 pixels"),
         (lambda: tp.kmeans(MAP, 0), "clusters must be from 1"),
         (lambda: tp.kmeans(MAP, 2, sample=0), "sample must be above 0"),
+        (lambda: tp.kmeans(MAP.masked_fill(MAP > 0.5, torch.nan), 2), "points must be finite"),
+        (lambda: tp.kmeans(MAP.masked_fill(MAP > 0.5, torch.inf), 2), "points must be finite"),
         (lambda: tp.half_disc_gradients(MAP, 2, 3), "labels must be int8.*got Float"),
         (lambda: tp.half_disc_gradients(MAP.int(), 2, 33), "radius must be from 1 to 32, got 33"),
         (lambda: tp.half_disc_gradients(MAP.int(), 2, 3, torch.nan), "sigma must be from 0 to 10"),
@@ -175,14 +194,19 @@ def test_names_what_is_wrong(call, message):
 def test_damascene():
     picture = crop().permute(1, 2, 0).numpy()
     borders, textons, orientations = damascene(picture[::-1][::-1])
-    raw = tp.gpb(crop().to("cuda" if tp.cuda_available() else "cpu"), sigmoid=False)
+    image = crop().to("cuda" if tp.cuda_available() else "cpu")
+    raw = tp.gpb(image, sigmoid=False)
+    ridges = tp.oriented_nms(tp.gpb(image, spectral=False, sigmoid=False).oriented) > 0.05
 
     def sigmoid(z):
         z = np.clip(1.2 * z.cpu().numpy(), 0, 1)
         return np.clip((1 / (1 + np.exp(2.6433 - 10.7998 * z)) - 0.0667) / 0.9333, 0, 1)
 
     assert [x.dtype for x in (borders, textons, orientations)] == ["float32", "int32", "float32"]
-    np.testing.assert_allclose(borders, sigmoid(raw.thin), atol=1e-6)
+    np.testing.assert_allclose(borders, sigmoid(raw.oriented.amax(0) * ridges), atol=1e-6)
+    assert ridges.sum() > (raw.thin > 0).sum()
+    for dtype in ("float32", "float64", "int64"):
+        assert np.array_equal(damascene(picture.astype(dtype))[0], borders)
     assert np.array_equal(textons, raw.textons.cpu())
     for slot, k in enumerate([3, 2, 1, 0, 7, 6, 5, 4]):
         np.testing.assert_allclose(orientations[slot], sigmoid(raw.oriented[k]).T, atol=1e-6)

@@ -112,6 +112,8 @@ MAP = torch.ones(1, 6, 4, 5)
             lambda: tp.correlation(MAP, MAP, patch_size=0),
             "patch_size must be from 1 to 4096, got 0",
         ),
+        (lambda: tp.correlation(MAP, MAP, stride=2.0), "stride must be an int or a .*, got 2.0"),
+        (lambda: tp.sample_cost_volume(MAP, MAP, MAP, 4.0), "radius must be an int or .*, got 4.0"),
         (lambda: tp.correlation(MAP, MAP, stride=(1, 0)), "stride must be from 1"),
         (lambda: tp.correlation(MAP, MAP, padding=-1), "padding must be from 0"),
         (lambda: tp.correlation(MAP, MAP, dilation_patch=0), "dilation_patch must be from 1"),

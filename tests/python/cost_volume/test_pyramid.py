@@ -54,6 +54,20 @@ def test_autocast_keeps_the_fraction_of_a_large_coordinate(device):
             assert pyramid(f1, f2, 1, 0)(coords).item() == 0.25
 
 
+@pytest.mark.parametrize("pyramid", [tp.FlowPyramid, tp.StereoPyramid])
+def test_keeps_the_type_that_it_was_built_in(device, pyramid):
+    maps = torch.randn(2, 1, 8, 9, 12, device=device, requires_grad=True)
+    look_up, coords = pyramid(*maps), 9 * torch.rand(1, 2, 9, 12, device=device)
+    saved = set()
+    hooks = torch.autograd.graph.saved_tensors_hooks(
+        lambda x: (saved.add(x.data_ptr()), x)[1], lambda x: x
+    )
+    with torch.autocast(device, torch.bfloat16), hooks:
+        outs = [look_up(coords) for _ in range(3)]
+    assert torch.equal(outs[0], look_up(coords))
+    assert len(saved) <= 6  # f1, four levels and the coordinates, once each
+
+
 @pytest.mark.cuda
 def test_4k_needs_less_than_a_gigabyte():
     maps, coords = torch.randn(2, 1, 256, 270, 480).cuda(), torch.zeros(1, 2, 270, 480).cuda()

@@ -175,6 +175,14 @@ BOXES, SCORES = torch.rand(4, 5), torch.rand(4)
             lambda: tp.nms_bev(BOXES[0].expand(2**24 + 1, 5), SCORES, 0.5),
             "boxes must be at most 16777216",
         ),
+        (
+            lambda: tp.nms_circle(BOXES[:, :2].to("meta"), SCORES, 1, padded=True),
+            r"scores must be on the device of centers \(meta\), got cpu",
+        ),
+        (
+            lambda: tp.nms_bev(BOXES, SCORES.to("meta"), 0.5, padded=True),
+            r"scores must be on the device of boxes \(cpu\), got meta",
+        ),
         (lambda: tp.nms_circle(BOXES, SCORES, 1), "centers must have the columns x and y"),
         (lambda: tp.nms_circle(BOXES[:, :2], SCORES, torch.nan), "radius must be at least 0"),
     ],

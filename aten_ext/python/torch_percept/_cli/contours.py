@@ -120,7 +120,7 @@ def _convert(
     try:
         with out_of_memory_as(f"{name}: out of memory on {device} for {size}; try --fast"):
             thin = interruptibly(lambda: tp.gpb(image.to(device), spectral=not fast).thin.cpu())
-    except RuntimeError as error:  # too large, or the eigensolver gave up
+    except RuntimeError as error:  # too large
         raise CommandError(f"{name}: {str(error).splitlines()[0]}") from error
     seconds = time.perf_counter() - start
     with atomic_write(target) as file:

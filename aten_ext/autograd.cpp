@@ -1,0 +1,314 @@
+#include "aten_ext/autograd.h"
+
+#include <ATen/core/LegacyTypeDispatch.h>
+#include <ATen/ops/zeros_like.h>
+#include <torch/csrc/autograd/custom_function.h>
+#include <torch/csrc/autograd/functions/utils.h>
+
+#include <map>
+
+namespace percept::aten {
+namespace {
+
+using at::Tensor;
+using c10::IValue;
+using torch::autograd::AutogradContext;
+using torch::autograd::variable_list;
+
+c10::OperatorHandle handle_of(const std::string& name) {
+  return c10::Dispatcher::singleton().findSchemaOrThrow(("percept::" + name).c_str(), "");
+}
+
+// The tensors that an operator returns for the arguments that it names.
+variable_list call_by_names(const std::string& name, const Values& arguments) {
+  const c10::OperatorHandle op = handle_of(name);
+  Stack stack;
+  for (const c10::Argument& argument : op.schema().arguments()) {
+    stack.push_back(arguments.at(argument.name()));
+  }
+  op.callBoxed(stack);
+  variable_list results;
+  for (const IValue& result : stack) {
+    for_each_tensor(result, [&](const Tensor& tensor) { results.push_back(tensor); });
+  }
+  return results;
+}
+
+// Autograd numbers tensors: one for each name, or as many as its argument's list has.
+variable_list flattened(const Values& values, const Names& names, const Values& arguments) {
+  variable_list tensors;
+  for (const std::string& name : names) {
+    const auto argument = arguments.find(name), value = values.find(name);
+    if (argument == arguments.end() || !argument->second.isTensorList()) {
+      tensors.push_back(tensor_in(values, name));
+    } else if (value == values.end()) {
+      tensors.resize(tensors.size() + argument->second.toListRef().size());
+    } else {
+      std::ranges::copy(value->second.toTensorVector(), std::back_inserter(tensors));
+    }
+  }
+  return tensors;
+}
+
+Values by_names(at::TensorList tensors, const Names& names, const Values& arguments) {
+  Values values;
+  for (const std::string& name : names) {
+    const auto argument = arguments.find(name);
+    const bool is_list = argument != arguments.end() && argument->second.isTensorList();
+    const std::size_t count = is_list ? argument->second.toListRef().size() : 1;
+    const at::TensorList own = tensors.slice(0, count);
+    if (std::ranges::any_of(own, &Tensor::defined)) {
+      values[name] = is_list ? IValue(own) : IValue(own.front());
+    }
+    tensors = tensors.slice(count);
+  }
+  return values;
+}
+
+// Those whose gradients the backward operator returns for these arguments.
+Names returned_for(const Derivative& derivative, const Values& arguments) {
+  const auto wanted = arguments.find("wanted");
+  Names names;
+  for (std::size_t i = 0; i < derivative.of.size(); ++i) {
+    if (wanted == arguments.end() || wanted->second.toListRef()[i].toBool()) {
+      names.push_back(derivative.of[i]);
+    }
+  }
+  return names;
+}
+
+// By the name of either operator. Written only while the library loads.
+std::map<std::string, Derivative>& derivatives() {
+  static std::map<std::string, Derivative> all;
+  return all;
+}
+
+// A recorded call of either operator. Its state is all in the context, which compiled autograd can
+// take apart and put together again.
+struct Call {
+  static constexpr bool is_traceable = false;
+
+  static Names inputs(const Derivative& derivative, bool is_backward) {
+    Names names = derivative.of;
+    if (is_backward) names.emplace_back("grad");
+    return names;
+  }
+
+  // Tensors go where hooks and version counters see them.
+  static void save(AutogradContext& context, const std::string& op, const Values& arguments) {
+    variable_list tensors;
+    c10::List<std::string> owners;
+    for (const auto& argument : handle_of(derivatives().at(op).backward).schema().arguments()) {
+      const auto found = arguments.find(argument.name());
+      if (found == arguments.end()) continue;
+      const auto& [name, value] = *found;
+      for_each_tensor(value, [&](const Tensor& tensor) {
+        tensors.push_back(tensor), owners.push_back(argument.name());
+      });
+      context.saved_data[name] = value.isTensor() || value.isTensorList() ? IValue() : value;
+    }
+    context.saved_data["#operator"] = op;
+    context.saved_data["#owners"] = std::move(owners);
+    context.save_for_backward(std::move(tensors));
+    context.set_materialize_grads(false);
+  }
+
+  static Values load(const AutogradContext& context, const Derivative& derivative) {
+    Values arguments(context.saved_data.begin(), context.saved_data.end());
+    const variable_list tensors = context.get_saved_variables();
+    const auto owners = context.saved_data.at("#owners").toListRef();
+    for (const c10::Argument& argument : handle_of(derivative.backward).schema().arguments()) {
+      variable_list own;
+      for (std::size_t i = 0; i < tensors.size(); ++i) {
+        if (owners[i].toStringRef() == argument.name()) own.push_back(tensors[i]);
+      }
+      if (own.empty()) continue;
+      const bool is_list = argument.type()->kind() == c10::TypeKind::ListType;
+      arguments[argument.name()] = is_list ? IValue(own) : IValue(own.front());
+    }
+    return arguments;
+  }
+
+  static variable_list backward(AutogradContext* context, const variable_list& incoming) {
+    const std::string& op = context->saved_data.at("#operator").toStringRef();
+    const Derivative& derivative = derivatives().at(op);
+    const bool is_backward = op == derivative.backward;
+    const Names names = inputs(derivative, is_backward);
+    const Values arguments = load(*context, derivative);
+    if (std::ranges::none_of(incoming, &Tensor::defined)) return flattened({}, names, arguments);
+
+    Request request{derivative, arguments, {}};
+    std::size_t edge = 0;
+    for (const std::string& name : names) {
+      bool is_wanted = false;
+      for (auto end = edge + flattened({}, {name}, arguments).size(); edge < end; ++edge) {
+        is_wanted |= context->needs_input_grad(edge);
+      }
+      if (is_wanted) request.wanted.push_back(name);
+    }
+    if (is_backward) {
+      request.incoming = by_names(incoming, returned_for(derivative, arguments), arguments);
+    } else {
+      request.arguments["grad"] = incoming.front();
+    }
+    const c10::impl::ExcludeDispatchKeyGuard autocast_off(c10::autocast_dispatch_keyset);
+    const auto formula = is_backward ? derivative.second : derivative.first;
+    return flattened(formula(request), names, arguments);
+  }
+};
+
+// The node that torch::autograd::Function would make, but for its refusal under torch.func.
+struct CallNode : torch::autograd::CppNode<Call> {
+  std::string name() const override {
+    return "percept::" + ctx_.saved_data.at("#operator").toStringRef() + " backward";
+  }
+};
+
+// How nodes are owned differs between versions of PyTorch.
+template <class Node = torch::autograd::Node>
+auto make_node() {
+  using Own = std::conditional_t<sizeof(Node) != 0, CallNode, Node>;  // makes both branches lazy
+  if constexpr (std::is_base_of_v<c10::intrusive_ptr_target, Node>) {
+    return c10::make_intrusive<Own>();
+  } else {
+    return std::shared_ptr<Own>(new Own, [](Node* node) { deleteNode(node); });
+  }
+}
+
+void record(const std::string& op, Values arguments, c10::ArrayRef<IValue> results) {
+  const Derivative& derivative = derivatives().at(op);
+  const bool is_backward = op == derivative.backward;
+  const Names names = Call::inputs(derivative, is_backward);
+  const variable_list inputs = flattened(arguments, names, arguments);
+  if (!is_backward && derivative.for_backward != nullptr) derivative.for_backward(arguments);
+  for (const auto& argument : arguments) {
+    for_each_tensor(argument.second, [&](const Tensor& tensor) {
+      TORCH_CHECK(!tensor.requires_grad() || has(names, argument.first), derivative.subject, ": ",
+                  argument.first, " has no gradient, but requires one");
+    });
+  }
+
+  const auto node = make_node();
+  node->set_ctx_grad_fn(node);
+  node->set_next_edges(torch::autograd::collect_next_edges(inputs));
+  node->is_variable_input_.assign(inputs.size(), true);
+  Call::save(node->ctx_, op, arguments);
+  node->save_variables_to_ctx();
+  for (const IValue& result : results) {
+    for_each_tensor(result,
+                    [&](const Tensor& tensor) { torch::autograd::set_history(tensor, node); });
+  }
+#if __has_include(<torch/csrc/autograd/node_creation_hook.h>)
+  torch::autograd::fire_node_creation_hooks(node);
+#endif
+}
+
+torch::CppFunction autograd_kernel(const std::string& name, const std::string& subject) {
+  return boxed_kernel([=](const c10::OperatorHandle& op, c10::DispatchKeySet keys, Stack* stack) {
+    const std::span given = arguments_of(op, stack);
+    bool records = false;
+    for (const IValue& argument : given) {
+      for_each_tensor(argument, [&](const Tensor& tensor) {
+        records |= tensor.requires_grad() && at::GradMode::is_enabled();
+        TORCH_CHECK_NOT_IMPLEMENTED(!tensor._fw_grad(0).defined(), subject,
+                                    " has no forward-mode derivative (jvp, jacfwd, hessian); use "
+                                    "reverse mode (vjp, jacrev)");
+      });
+    }
+    Values arguments;
+    for (std::size_t i = 0; records && i < given.size(); ++i) {
+      arguments[op.schema().arguments()[i].name()] = given[i];
+    }
+    {
+      const at::AutoDispatchBelowADInplaceOrView below_autograd;
+      op.redispatchBoxed(keys & c10::after_ADInplaceOrView_keyset, stack);
+    }
+    if (records) {
+      record(name, std::move(arguments), torch::jit::last(*stack, op.schema().returns().size()));
+    }
+  });
+}
+
+void add_to(Values& sums, const std::string& name, const IValue& term) {
+  const auto [sum, is_first] = sums.try_emplace(name, term);
+  if (is_first) return;
+  const variable_list terms = flattened({{name, term}}, {name}, sums);
+  auto next = terms.begin();
+  sum->second =
+      with_tensors(sum->second, [&](const Tensor& tensor) { return tensor.add(*next++); });
+}
+
+// The arguments with one group replaced by what has reached its gradients, if anything has.
+std::optional<Values> substituted(const Request& request, const Names& group) {
+  variable_list tensors = flattened(request.incoming, group, request.arguments);
+  const variable_list models = flattened(request.arguments, group, request.arguments);
+  const auto reached = std::ranges::find_if(tensors, &Tensor::defined);
+  if (reached == tensors.end()) return std::nullopt;
+  for (std::size_t i = 0; i < tensors.size(); ++i) {
+    if (!tensors[i].defined())
+      tensors[i] = at::zeros_like(models[i].defined() ? models[i] : *reached);
+  }
+  Values arguments = by_names(tensors, group, request.arguments);
+  arguments.insert(request.arguments.begin(), request.arguments.end());
+  return arguments;
+}
+
+}  // namespace
+
+Tensor tensor_in(const Values& values, const std::string& name) {
+  const auto found = values.find(name);
+  return found != values.end() && found->second.isTensor() ? found->second.toTensor() : Tensor();
+}
+
+Values call_backward_operator(const Request& request) {
+  if (request.wanted.empty()) return {};
+  const Derivative& derivative = request.derivative;
+  Values arguments = request.arguments;
+  if (handle_of(derivative.backward).schema().argumentIndexWithName("wanted")) {
+    c10::List<bool> flags;
+    for (const std::string& name : derivative.of) flags.push_back(has(request.wanted, name));
+    arguments["wanted"] = std::move(flags);
+  }
+  return by_names(call_by_names(derivative.backward, arguments),
+                  returned_for(derivative, arguments), arguments);
+}
+
+// With u in the place of a group a, <u, the gradient of a> is <grad, forward(u, the others)>. Its
+// gradients are that result for `grad`, and the usual ones for the others.
+Values differentiate_multilinear(const Request& request) {
+  const Derivative& derivative = request.derivative;
+  for (const auto& reached : request.incoming) {
+    const auto holds_it = [&](const Names& group) { return has(group, reached.first); };
+    TORCH_CHECK_NOT_IMPLEMENTED(std::ranges::any_of(derivative.linear_in, holds_it),
+                                derivative.subject, ": the gradient of the ", reached.first,
+                                " has no derivative of its own. Second derivatives exist for the "
+                                "features; detach the ",
+                                reached.first);
+  }
+  Values sums;
+  for (const Names& group : derivative.linear_in) {
+    std::optional<Values> arguments = substituted(request, group);
+    if (!arguments) continue;
+    if (has(request.wanted, "grad")) {
+      if (derivative.for_forward != nullptr) derivative.for_forward(*arguments);
+      add_to(sums, "grad", call_by_names(derivative.forward, *arguments).front());
+    }
+    Names others = request.wanted;
+    std::erase_if(others, [&](const auto& name) { return name == "grad" || has(group, name); });
+    for (const auto& [name, term] :
+         call_backward_operator({derivative, std::move(*arguments), std::move(others)})) {
+      add_to(sums, name, term);
+    }
+  }
+  return sums;
+}
+
+void register_derivative(torch::Library& library, const Derivative& derivative) {
+  for (const std::string& name : {derivative.forward, derivative.backward}) {
+    derivatives().emplace(name, derivative);
+    library.impl(name.c_str(), c10::DispatchKey::Autograd,
+                 autograd_kernel(name, derivative.subject));
+  }
+}
+
+}  // namespace percept::aten

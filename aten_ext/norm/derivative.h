@@ -1,0 +1,9 @@
+#pragma once
+
+#include "aten_ext/autograd.h"
+
+namespace percept::aten {
+
+Derivative batch_norm_derivative();
+
+}  // namespace percept::aten

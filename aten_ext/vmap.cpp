@@ -1,0 +1,159 @@
+#include "aten_ext/vmap.h"
+
+#include <ATen/functorch/PlumbingHelper.h>
+#include <ATen/ops/_add_batch_dim.h>
+#include <ATen/ops/_remove_batch_dim.h>
+#include <ATen/ops/stack.h>
+
+// Last: it reuses names that functorch's inline functions call unqualified.
+#include <ATen/LegacyBatchedTensorImpl.h>
+
+namespace percept::aten {
+namespace {
+
+using at::Tensor;
+using c10::IValue;
+
+// The innermost vmap of a call. Outside it, a mapped tensor has a leading dimension of `size`.
+struct Mapping {
+  c10::SymInt size;
+  c10::function_ref<bool(const Tensor&)> maps;
+  c10::function_ref<Tensor(const Tensor&)> unwrap, wrap;
+
+  bool maps_any(const IValue& value) const {
+    bool any = false;
+    for_each_tensor(value, [&](const Tensor& tensor) { any |= maps(tensor); });
+    return any;
+  }
+};
+
+bool can_join_batch(const c10::OperatorHandle& op, const Stack& arguments, const VmapRule& rule,
+                    const Mapping& mapping) {
+  bool can = rule.batch_first;
+  for (std::size_t i = 0; i < arguments.size(); ++i) {
+    const bool is_shared = has(rule.shared, op.schema().arguments()[i].name());
+    for_each_tensor(arguments[i], [&](const Tensor& tensor) {
+      can &= is_shared ? !mapping.maps(tensor) : tensor.dim() > 0;
+    });
+  }
+  return can;
+}
+
+Stack call_on_one_batch(const c10::OperatorHandle& op, Stack stack, const VmapRule& rule,
+                        const Mapping& mapping) {
+  c10::SymInt batch;
+  for (std::size_t i = 0; i < stack.size(); ++i) {
+    if (has(rule.shared, op.schema().arguments()[i].name())) continue;
+    stack[i] = with_tensors(stack[i], [&](const Tensor& tensor) {
+      batch = tensor.sym_size(0);
+      c10::SymDimVector shape{mapping.size};
+      shape.append(tensor.sym_sizes().begin(), tensor.sym_sizes().end());
+      return (mapping.maps(tensor) ? mapping.unwrap(tensor) : tensor.expand_symint(shape))
+          .flatten(0, 1);
+    });
+  }
+  op.callBoxed(stack);
+  for (IValue& result : stack) {
+    result = with_tensors(result, [&](const Tensor& tensor) {
+      return mapping.wrap(tensor.unflatten_symint(0, {mapping.size, batch}));
+    });
+  }
+  return stack;
+}
+
+Stack call_on_each_slice(const c10::OperatorHandle& op, const Stack& arguments,
+                         const Mapping& mapping) {
+  const std::int64_t size = mapping.size.guard_int(__FILE__, __LINE__);
+  TORCH_CHECK(size > 0, "vmap of ", op.schema().name(), " needs at least one slice");
+  Stack stack;
+  std::vector<std::vector<Tensor>> slices;  // of each tensor among the results
+  for (std::int64_t index = 0; index < size; ++index) {
+    stack = c10::fmap(arguments, [&](const IValue& argument) {
+      return with_tensors(argument, [&](const Tensor& tensor) {
+        return mapping.maps(tensor) ? mapping.unwrap(tensor).select(0, index) : tensor;
+      });
+    });
+    op.callBoxed(stack);
+    std::size_t next = 0;
+    for (const IValue& result : stack) {
+      for_each_tensor(result, [&](const Tensor& tensor) {
+        if (index == 0) slices.emplace_back();
+        TORCH_CHECK(index == 0 || tensor.sym_sizes() == slices[next][0].sym_sizes(), "vmap of ",
+                    op.schema().name(), " needs results of one size; pass padded=True");
+        slices[next++].push_back(tensor);
+      });
+    }
+  }
+  auto next = slices.begin();
+  for (IValue& result : stack) {
+    result = with_tensors(result, [&](const Tensor&) { return mapping.wrap(at::stack(*next++)); });
+  }
+  return stack;
+}
+
+void call_mapped(const c10::OperatorHandle& op, Stack* stack, const VmapRule& rule,
+                 const Mapping& mapping) {
+  const auto maps_any = [&](const IValue& value) { return mapping.maps_any(value); };
+  if (std::ranges::none_of(arguments_of(op, stack), maps_any)) return op.callBoxed(stack);
+  const Stack arguments = torch::jit::pop(*stack, op.schema().arguments().size());
+  for (std::size_t i = 0; i < arguments.size(); ++i) {
+    TORCH_CHECK(op.schema().arguments()[i].alias_info() == nullptr || maps_any(arguments[i]),
+                "vmap: out must be mapped too, or each slice would overwrite the last");
+  }
+  const Stack results = can_join_batch(op, arguments, rule, mapping)
+                            ? call_on_one_batch(op, arguments, rule, mapping)
+                            : call_on_each_slice(op, arguments, mapping);
+  stack->insert(stack->end(), results.begin(), results.end());
+}
+
+void under_func_vmap(const c10::OperatorHandle& op, Stack* stack, const VmapRule& rule) {
+  namespace func = at::functorch;
+  const c10::impl::ExcludeDispatchKeyGuard outside(c10::DispatchKey::FuncTorchBatched);
+  const auto layer = func::maybeCurrentDynamicLayer();
+  TORCH_CHECK(layer, op.schema().name(), " was given a tensor that has escaped from a vmap");
+  const std::int64_t level = layer->layerId();
+  const auto maps = [&](const Tensor& tensor) { return func::isBatchedAtLevel(tensor, level); };
+  const auto unwrap = [&](const Tensor& tensor) {
+    const auto [value, dim] = func::unwrapTensorAtLevel(tensor, level);
+    return value.movedim(*dim, 0);
+  };
+  const auto wrap = [&](const Tensor& tensor) {
+    return func::makeBatched(tensor, std::optional<std::int64_t>(0), level);
+  };
+  call_mapped(op, stack, rule, {layer->batchSize(), maps, unwrap, wrap});
+}
+
+// Its tensors carry all their levels, in ascending order.
+void under_legacy_vmap(const c10::OperatorHandle& op, Stack* stack, const VmapRule& rule) {
+  std::int64_t level = -1, size = 0;
+  for (const IValue& argument : arguments_of(op, stack)) {
+    for_each_tensor(argument, [&](const Tensor& tensor) {
+      const at::BatchedTensorImpl* batched = at::maybeGetBatchedImpl(tensor);
+      if (batched == nullptr || batched->bdims().back().level() <= level) return;
+      level = batched->bdims().back().level();
+      size = batched->value().size(batched->bdims().back().dim());
+    });
+  }
+  const auto maps = [&](const Tensor& tensor) {
+    const at::BatchedTensorImpl* batched = at::maybeGetBatchedImpl(tensor);
+    return batched != nullptr && batched->bdims().back().level() == level;
+  };
+  const auto unwrap = [&](const Tensor& x) { return at::_remove_batch_dim(x, level, size, 0); };
+  const auto wrap = [&](const Tensor& x) { return at::_add_batch_dim(x, 0, level); };
+  call_mapped(op, stack, rule, {size, maps, unwrap, wrap});
+}
+
+}  // namespace
+
+void register_vmap(torch::Library& library, const std::string& name,
+                   const std::shared_ptr<const VmapRule>& rule) {
+  for (const auto& [key, kernel] : {std::pair(c10::DispatchKey::FuncTorchBatched, &under_func_vmap),
+                                    std::pair(c10::DispatchKey::Batched, &under_legacy_vmap)}) {
+    library.impl(
+        name.c_str(), key,
+        boxed_kernel([rule, run = kernel](const c10::OperatorHandle& op, c10::DispatchKeySet,
+                                          Stack* stack) { run(op, stack, *rule); }));
+  }
+}
+
+}  // namespace percept::aten
