@@ -30,6 +30,18 @@ TEST(BatchNormAct, ReplacesNormAdditionAndRelu) {
   }
 }
 
+struct NormWithReluImpl : torch::nn::BatchNorm2dImpl {
+  using BatchNorm2dImpl::BatchNorm2dImpl;
+  at::Tensor forward(const at::Tensor& x) { return BatchNorm2dImpl::forward(x).relu(); }
+};
+
+TEST(BatchNormAct, KeepsTheActivationOfASubclassOrRefusesIt) {
+  const torch::nn::ModuleHolder<NormWithReluImpl> norm(5);
+  EXPECT_THROW(percept::nn::BatchNormAct::from_batch_norm(norm), c10::Error);
+  const auto fused = percept::nn::BatchNormAct::from_batch_norm(norm, "relu");
+  EXPECT_NE(c10::str(*fused).find("activation=relu"), std::string::npos);
+}
+
 TEST(BatchNormAct, LoadsASavedNormAndJoinsASequence) {
   torch::nn::BatchNorm2d norm = trained_norm();
   std::stringstream file;

@@ -17,7 +17,7 @@ LINES = Path(__file__).with_name("released_interface.txt").read_text(encoding="u
 INTERNAL = (
     "_cpu_",
     "_supported_",
-    "_set_",
+    "_meta_",
     "_take_",
     "_cuda_",
     "_info",
@@ -42,6 +42,7 @@ def signatures():
     drop_ins = [
         importlib.import_module(f"{compat.__name__}.{m.name}")
         for m in pkgutil.iter_modules(compat.__path__)
+        if not m.name.startswith("_")
     ]
     for module in (tp, tp.nn, *drop_ins):
         for name in module.__all__:
@@ -59,17 +60,19 @@ def signatures():
                     yield described(f"{path}.{attribute}", method)
 
 
+def parameters_of(line):
+    bare = eval(f"lambda {line.partition('(')[2][:-1]}: 0")
+    return list(inspect.signature(bare).parameters.values())
+
+
 def extends(current, released):
-    """Arguments with defaults may be added at the end."""
+    """An argument may gain a default, and arguments with defaults may be added at the end."""
     if released.startswith("percept::"):
         new, old = map(torch._C.parse_schema, (current, released))
         return new.is_backward_compatible_with(old)
-    added = current.removeprefix(released[:-1])[:-1].split(", ")
-    return (
-        current.startswith(released[:-1])
-        and not added[0]
-        and all("=" in a or a == "*" for a in added[1:])
-    )
+    new, old = parameters_of(current), parameters_of(released)
+    kept = [b in (a, a.replace(default=a.empty)) for a, b in zip(new, old, strict=False)]
+    return kept == [True] * len(old) and all(p.default is not p.empty for p in new[len(old) :])
 
 
 def name_of(line):
@@ -99,6 +102,8 @@ def test_everything_public_is_listed(current):
     [
         ("f(a, b=1)", True),
         ("f(a, b=1, *, c=2)", True),
+        ("f(a=0, b=1)", True),
+        ("f(a, b)", False),
         ("f(a, b=1, *, c)", False),
         ("f(a, b=12)", False),
         ("f(b=1)", False),

@@ -1,15 +1,18 @@
 """Modules."""
 
+import copy
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from torch_percept._norm import batch_norm_act
+from torch_percept._settings import describe_settings
 
 __all__ = ["BatchNormAct"]
 
 _ACTIVATIONS = ("none", "relu", "leaky_relu", "silu")
+_PLAIN_FORWARDS = (torch.nn.BatchNorm2d.forward, torch.nn.SyncBatchNorm.forward)
 
 
 class BatchNormAct(torch.nn.Module):
@@ -50,16 +53,27 @@ class BatchNormAct(torch.nn.Module):
 
     @classmethod
     def from_batch_norm(
-        cls, bn: torch.nn.Module, activation: str = "none", *, negative_slope: float = 0.01
+        cls,
+        bn: torch.nn.Module,
+        activation: str = "none",
+        *,
+        negative_slope: float = 0.01,
+        eps: float | None = None,
     ) -> "BatchNormAct":
-        """With copies of the state of a `BatchNorm`, `SyncBatchNorm` or `FrozenBatchNorm2d`."""
+        """With copies of the state of a `BatchNorm`, `SyncBatchNorm` or frozen norm.
+
+        `eps` is `bn.eps` unless given. A class with a `forward` of its own is tried out, and
+        refused if that does more than the norm and `activation`.
+        """
         source: Any = bn
         mean = getattr(bn, "running_mean", None)
         if mean is None or torch.nn.parameter.is_lazy(mean):
             raise ValueError(f"bn must have running statistics, got {bn!r}")
+        if eps is None and not hasattr(bn, "eps"):
+            raise ValueError(f"{type(bn).__name__} has no eps attribute; pass eps=, often 1e-5")
         fused = cls(
             len(mean),
-            source.eps,
+            source.eps if eps is None else eps,
             affine=source.weight is not None,
             activation=activation,
             negative_slope=negative_slope,
@@ -73,6 +87,11 @@ class BatchNormAct(torch.nn.Module):
         for name, _ in list(fused.named_buffers()):
             if (value := getattr(bn, name, None)) is not None:
                 setattr(fused, name, value.detach().clone())
+        if type(bn).forward not in _PLAIN_FORWARDS and not _computes_the_same(bn, fused):
+            raise ValueError(
+                f"the forward of {type(bn).__name__} is not a batch norm followed by "
+                f"activation={activation!r}. If it has an activation of its own, name that one"
+            )
         return fused.train(bn.training)
 
     def forward(self, x: Tensor, residual: Tensor | None = None) -> Tensor:
@@ -89,10 +108,37 @@ class BatchNormAct(torch.nn.Module):
         )
 
     def extra_repr(self) -> str:
-        return f"{self.num_features}, eps={self.eps}, activation={self.activation!r}"
+        return describe_settings(self, BatchNormAct)
 
     def _load_from_state_dict(self, state: dict[str, Any], prefix: str, *rest: Any) -> None:
         # Old checkpoints and frozen norms have no counter. The dictionary is PyTorch's own copy.
         counter = torch.tensor(0) if self.num_batches_tracked.is_meta else self.num_batches_tracked
         state.setdefault(f"{prefix}num_batches_tracked", counter)
         super()._load_from_state_dict(state, prefix, *rest)
+
+
+@torch.no_grad()
+def _computes_the_same(bn: torch.nn.Module, fused: BatchNormAct) -> bool:
+    """Whether `fused` is `bn`, with or without the activation after it.
+
+    Copies of both get a state of ours, since a meta module has none and zeros would hide anything.
+    """
+    trial = copy.deepcopy(bn).to_empty(device="cpu").float().eval()
+    channels = fused.num_features
+    for values in (*trial.parameters(), *trial.buffers()):
+        values.copy_(torch.linspace(0.5, 2, values.numel(), device="cpu").view_as(values))
+    ours = copy.deepcopy(fused).to_empty(device="cpu").float()
+    ours.load_state_dict(trial.state_dict(), strict=False)
+    identity = torch.zeros(channels, device="cpu"), torch.ones(channels, device="cpu")
+    rank = {torch.nn.BatchNorm1d: 3, torch.nn.BatchNorm3d: 5}
+    ones = [1] * (next((n for kind, n in rank.items() if isinstance(bn, kind)), 4) - 2)
+    x = torch.linspace(-8, 8, 33, device="cpu", dtype=torch.float32).sinh()  # to ±1,490
+    x = x.view(-1, 1, *ones).repeat(1, channels, *ones)
+    with torch.autocast("cpu", enabled=False):
+        theirs = trial.forward(x.clone())
+    if not isinstance(theirs, Tensor) or theirs.shape != x.shape:
+        return False
+    activated = batch_norm_act(
+        theirs, *identity, eps=0, activation=fused.activation, negative_slope=fused.negative_slope
+    )
+    return any(torch.allclose(ours(x), y.float(), 1e-2, 1e-2) for y in (theirs, activated))

@@ -71,6 +71,37 @@ def test_needs_running_statistics(norm):
         tp.nn.BatchNormAct.from_batch_norm(norm)
 
 
+class NormWithRelu(torch.nn.BatchNorm2d):
+    def forward(self, x):
+        return super().forward(x).relu()
+
+
+def test_a_subclass_keeps_its_activation_or_is_refused():
+    norm, x = trained(NormWithRelu(3)), torch.randn(2, 3, 4, 4)
+    assert_close(tp.nn.BatchNormAct.from_batch_norm(norm, "relu")(x), norm(x))
+    for other in ("none", "silu"):
+        with pytest.raises(ValueError, match="the forward of NormWithRelu is not"):
+            tp.nn.BatchNormAct.from_batch_norm(norm, other)
+
+
+class NormWithoutEps(torch.nn.Module):
+    def __init__(self, channels):
+        super().__init__()
+        for name in ("weight", "bias", "running_mean", "running_var"):
+            self.register_buffer(name, torch.ones(channels))
+
+    def forward(self, x):
+        state = (self.running_mean, self.running_var, self.weight, self.bias)
+        return torch.nn.functional.batch_norm(x, *state, eps=1e-3)
+
+
+def test_a_norm_without_eps_asks_for_it():
+    norm, x = trained(NormWithoutEps(3)), torch.randn(2, 3, 4, 4)
+    with pytest.raises(ValueError, match="NormWithoutEps has no eps attribute; pass eps="):
+        tp.nn.BatchNormAct.from_batch_norm(norm)
+    assert_close(tp.nn.BatchNormAct.from_batch_norm(norm, eps=1e-3)(x), norm(x))
+
+
 def test_a_meta_module_is_assigned_a_state_without_a_counter():
     module = tp.nn.BatchNormAct(4, device="meta")
     module.load_state_dict(torchvision.ops.FrozenBatchNorm2d(4).state_dict(), assign=True)

@@ -1,10 +1,69 @@
-"""Replaces the `Correlation` of FlowNet2's `correlation_package`."""
+"""Replaces FlowNet2's `correlation_package.correlation`."""
 
+import torch
 from torch import Tensor, nn
 
-from torch_percept import correlation
+from torch_percept._settings import describe_settings
 
-__all__ = ["Correlation"]
+__all__ = ["Correlation", "CorrelationFunction"]
+
+
+def _check(pad: int, kernel: int, reach: int, stride: int, step: int, multiply: int) -> None:
+    for name, value, holds, expected in (
+        ("pad_size", pad, pad >= 0, "at least 0"),
+        ("kernel_size", kernel, kernel > 0 and kernel % 2, "positive and odd"),
+        ("max_displacement", reach, reach >= 0, "at least 0"),
+        ("stride1", stride, stride >= 1, "at least 1"),
+        ("stride2", step, step >= 1, "at least 1"),
+        ("corr_multiply", multiply, multiply == 1, "1"),
+    ):
+        if not holds:
+            raise ValueError(f"{name} must be {expected}, got {value}")
+
+
+def _correlate(
+    input1: Tensor, input2: Tensor, pad: int, kernel: int, reach: int, stride: int, step: int
+) -> Tensor:
+    if kernel == 0:
+        raise ValueError("kernel_size must be positive and odd, got its default of 0")
+    border = reach - pad
+    if border > 0 and min(input1.size(-2), input1.size(-1)) < 2 * border + kernel:
+        raise ValueError(
+            f"input1 must be at least {2 * border + kernel} pixels high and wide for this "
+            f"max_displacement, pad_size and kernel_size, got shape {list(input1.shape)}"
+        )
+    patch, padding = 2 * (reach // step) + 1, max(-border, 0)
+    every = stride if border <= 0 else 1
+    volume = torch.ops.percept._unnarrowed_correlation(
+        input1,
+        input2,
+        [kernel, kernel],
+        [patch, patch],
+        [every, every],
+        [padding, padding],
+        [1, 1],
+        [step, step],
+        scale=1.0 / (kernel * kernel * input1.size(1)),
+    )
+    if border > 0:  # it has no output, but input2 is read there
+        volume = volume[..., border:-border:stride, border:-border:stride].contiguous()
+    return volume.flatten(1, 2)
+
+
+class CorrelationFunction:
+    @staticmethod
+    def apply(
+        input1: Tensor,
+        input2: Tensor,
+        pad_size: int = 3,
+        kernel_size: int = 3,
+        max_displacement: int = 20,
+        stride1: int = 1,
+        stride2: int = 2,
+        corr_multiply: int = 1,
+    ) -> Tensor:
+        _check(pad_size, kernel_size, max_displacement, stride1, stride2, corr_multiply)
+        return _correlate(input1, input2, pad_size, kernel_size, max_displacement, stride1, stride2)
 
 
 class Correlation(nn.Module):
@@ -16,24 +75,16 @@ class Correlation(nn.Module):
 
     def __init__(
         self,
-        pad_size: int,
-        kernel_size: int,
-        max_displacement: int,
-        stride1: int,
-        stride2: int,
+        pad_size: int = 0,
+        kernel_size: int = 0,
+        max_displacement: int = 0,
+        stride1: int = 1,
+        stride2: int = 2,
         corr_multiply: int = 1,
     ) -> None:
         super().__init__()
-        for name, value, holds, expected in (
-            ("pad_size", pad_size, pad_size >= 0, "at least 0"),
-            ("kernel_size", kernel_size, kernel_size > 0 and kernel_size % 2, "positive and odd"),
-            ("max_displacement", max_displacement, max_displacement >= 0, "at least 0"),
-            ("stride1", stride1, stride1 >= 1, "at least 1"),
-            ("stride2", stride2, stride2 >= 1, "at least 1"),
-            ("corr_multiply", corr_multiply, corr_multiply == 1, "1"),
-        ):
-            if not holds:
-                raise ValueError(f"{name} must be {expected}, got {value}")
+        # The default kernel of 0 can be constructed. Calling it, the original divides by zero.
+        _check(pad_size, kernel_size or 1, max_displacement, stride1, stride2, corr_multiply)
         self.pad_size = pad_size
         self.kernel_size = kernel_size
         self.max_displacement = max_displacement
@@ -42,21 +93,15 @@ class Correlation(nn.Module):
         self.corr_multiply = corr_multiply
 
     def forward(self, input1: Tensor, input2: Tensor) -> Tensor:
-        kernel, stride, step = self.kernel_size, self.stride1, self.stride2
-        patch = 2 * (self.max_displacement // step) + 1
-        scale = 1.0 / (kernel * kernel * input1.size(1))
-        border = self.max_displacement - self.pad_size
-        if border <= 0:
-            volume = correlation(
-                input1, input2, kernel, patch, stride, -border, 1, step, scale=scale
-            )
-        elif min(input1.size(-2), input1.size(-1)) >= 2 * border + kernel:
-            # The border has no output, but input2 is read there, so the result is cropped.
-            volume = correlation(input1, input2, kernel, patch, 1, 0, 1, step, scale=scale)
-            volume = volume[..., border:-border:stride, border:-border:stride].contiguous()
-        else:
-            raise ValueError(
-                f"input1 must be at least {2 * border + kernel} pixels high and wide for this "
-                f"max_displacement, pad_size and kernel_size, got shape {list(input1.shape)}"
-            )
-        return volume.flatten(1, 2)
+        return _correlate(
+            input1,
+            input2,
+            self.pad_size,
+            self.kernel_size,
+            self.max_displacement,
+            self.stride1,
+            self.stride2,
+        )
+
+    def extra_repr(self) -> str:
+        return describe_settings(self, Correlation)

@@ -1,10 +1,26 @@
-"""Replaces the correlation block of RAFT-Stereo."""
+"""Replaces RAFT-Stereo's `corr.py`, and so its `corr_sampler` extension.
 
+TorchScript compiles `CorrBlock1D`. It knows no inheritance, so each block stands alone.
+"""
+
+import math
+
+import torch
 from torch import Tensor
 
-from torch_percept import StereoPyramid
+from torch_percept.compat._all_pairs import along_the_row
 
-__all__ = ["CorrBlock1D"]
+__all__ = [
+    "AlternateCorrBlock",
+    "CorrBlock1D",
+    "CorrBlockFast1D",
+    "CorrSampler",
+    "PytorchAlternateCorrBlock1D",
+]
+
+
+def _look_up(f1: Tensor, levels: list[Tensor], coords: Tensor, radius: int) -> Tensor:
+    return torch.ops.percept.pyramid_lookup(f1, levels, coords, radius, True)
 
 
 class CorrBlock1D:
@@ -13,7 +29,94 @@ class CorrBlock1D:
     def __init__(self, fmap1: Tensor, fmap2: Tensor, num_levels: int = 4, radius: int = 4) -> None:
         self.num_levels = num_levels
         self.radius = radius
-        self._pyramid = StereoPyramid(fmap1, fmap2, num_levels, radius)
+        self._f1, self._levels = torch.ops.percept.build_pyramid(
+            fmap1, fmap2, num_levels, radius, True
+        )
 
     def __call__(self, coords: Tensor) -> Tensor:
-        return self._pyramid(coords).float()
+        return _look_up(self._f1, self._levels, coords, self.radius).float()
+
+    @staticmethod
+    def corr(fmap1: Tensor, fmap2: Tensor) -> Tensor:
+        """The all-pairs volume of each row, [B, H, W, 1, W2]."""
+        return along_the_row(fmap1, fmap2)
+
+    @property
+    def corr_pyramid(self) -> list[Tensor]:
+        """Each level's volume [B * H * W, 1, 1, W2], made anew."""
+        return [along_the_row(self._f1, level).flatten(0, 2).unsqueeze(1) for level in self._levels]
+
+
+class CorrBlockFast1D:
+    """`StereoPyramid`, whose result has the features' type."""
+
+    corr = staticmethod(along_the_row)
+
+    def __init__(self, fmap1: Tensor, fmap2: Tensor, num_levels: int = 4, radius: int = 4) -> None:
+        self.num_levels = num_levels
+        self.radius = radius
+        self._f1, self._levels = torch.ops.percept.build_pyramid(
+            fmap1, fmap2, num_levels, radius, True
+        )
+
+    def __call__(self, coords: Tensor) -> Tensor:
+        return _look_up(self._f1, self._levels, coords, self.radius)
+
+    @property
+    def corr_pyramid(self) -> list[Tensor]:
+        """Each level's volume [B, H, W, 1, W2], made anew."""
+        return [along_the_row(self._f1, level) for level in self._levels]
+
+
+class PytorchAlternateCorrBlock1D:
+    """Like `CorrBlock1D`, but it reads the y of `coords`, and autocast narrows nothing."""
+
+    def __init__(self, fmap1: Tensor, fmap2: Tensor, num_levels: int = 4, radius: int = 4) -> None:
+        self.num_levels = num_levels
+        self.radius = radius
+        self.corr_pyramid: list[Tensor] = []
+        self.fmap1 = fmap1
+        self.fmap2 = fmap2
+        self._f1, self._levels = torch.ops.percept._unnarrowed_build_pyramid(
+            fmap1, fmap2, num_levels, radius, True
+        )
+
+    def __call__(self, coords: Tensor) -> Tensor:
+        coords = coords.to(torch.promote_types(coords.dtype, torch.float32))
+        rows, columns = (torch.arange(size, device=coords.device) for size in coords.shape[2:])
+        down, scale = coords[:, 1] - rows[:, None], 1 / math.sqrt(self._f1.size(1))
+        volumes = []
+        for index, level in enumerate(self._levels):
+            offset = torch.stack([coords[:, 0] / 2**index - columns, down], 1)
+            volumes.append(
+                torch.ops.percept._unnarrowed_sample_cost_volume(
+                    self._f1, level, offset, [0, self.radius], scale=scale
+                )
+            )
+        return torch.cat(volumes, 1).flatten(1, 2).float()
+
+    def corr(self, fmap1: Tensor, fmap2: Tensor, coords: Tensor) -> Tensor:
+        """The scaled products [B, H, W, K] at the positions [B, H, W, K, 2]."""
+        places = coords.permute(3, 0, 4, 1, 2)
+        taps = [torch.ops.percept.pyramid_lookup(fmap1, [fmap2], place, 0) for place in places]
+        return torch.cat(taps, 1).permute(0, 2, 3, 1)
+
+
+class AlternateCorrBlock:
+    """RAFT-Stereo imports this, but its own cannot be constructed either."""
+
+    def __init__(self, fmap1: Tensor, fmap2: Tensor, num_levels: int = 4, radius: int = 4) -> None:
+        raise NotImplementedError(
+            "RAFT-Stereo has no 'alt_cuda' block. CorrBlock1D ('reg') stores no volume here"
+        )
+
+
+class CorrSampler:
+    @staticmethod
+    def apply(volume: Tensor, coords: Tensor, radius: int) -> Tensor:
+        """[B, 2 radius + 1, H, W] from a volume [B, H, W, W2], around channel 0 of `coords`."""
+        # Each pixel's costs are an image of one row and one channel.
+        rows = volume.flatten(0, 2)[:, None, None]
+        places = coords[:, 0].detach().reshape(-1, 1, 1, 1)
+        taps = _look_up(rows.new_ones(places.shape), [rows], places, radius)
+        return taps.view(*volume.shape[:3], 2 * radius + 1).permute(0, 3, 1, 2).contiguous()

@@ -2,14 +2,19 @@
 
 from torch import Tensor, nn
 
-from torch_percept import correlation
-from torch_percept._cost_volume import IntOrPair
+from torch_percept._cost_volume import IntOrPair, correlation_pairs
+from torch_percept._loader import ops
 from torch_percept._scripting import scripts_as
+from torch_percept._settings import describe_settings
 
-__all__ = ["SpatialCorrelationSampler", "spatial_correlation_sample"]
+__all__ = [
+    "SpatialCorrelationSampler",
+    "SpatialCorrelationSamplerFunction",
+    "spatial_correlation_sample",
+]
 
 
-@scripts_as("correlation")
+@scripts_as("_unnarrowed_correlation")
 def spatial_correlation_sample(
     input1: Tensor,
     input2: Tensor,
@@ -20,14 +25,17 @@ def spatial_correlation_sample(
     dilation: IntOrPair = 1,
     dilation_patch: IntOrPair = 1,
 ) -> Tensor:
-    """`correlation` under its old name."""
-    return correlation(
-        input1, input2, kernel_size, patch_size, stride, padding, dilation, dilation_patch
-    )
+    """`correlation`, in the type of its inputs even under autocast."""
+    settings = (kernel_size, patch_size, stride, padding, dilation, dilation_patch)
+    return ops._unnarrowed_correlation(input1, input2, *correlation_pairs(*settings))
+
+
+class SpatialCorrelationSamplerFunction:
+    apply = staticmethod(spatial_correlation_sample)
 
 
 class SpatialCorrelationSampler(nn.Module):
-    """`correlation` as a module."""
+    """`spatial_correlation_sample` as a module."""
 
     def __init__(
         self,
@@ -47,7 +55,7 @@ class SpatialCorrelationSampler(nn.Module):
         self.dilation_patch = dilation_patch
 
     def forward(self, input1: Tensor, input2: Tensor) -> Tensor:
-        return correlation(
+        return spatial_correlation_sample(
             input1,
             input2,
             self.kernel_size,
@@ -57,3 +65,6 @@ class SpatialCorrelationSampler(nn.Module):
             self.dilation,
             self.dilation_patch,
         )
+
+    def extra_repr(self) -> str:
+        return describe_settings(self, SpatialCorrelationSampler)

@@ -3,11 +3,22 @@
 import torch
 from torch import Tensor, nn
 
+from torch_percept._settings import describe_settings
+from torch_percept.compat._all_pairs import over_the_image
+
 __all__ = ["CorrBlock"]
+
+
+def _is_autocast(x: Tensor) -> bool:
+    if torch.jit.is_scripting():  # type: ignore[attr-defined]
+        return torch.is_autocast_enabled() if x.is_cuda else torch.is_autocast_cpu_enabled()
+    return torch.is_autocast_enabled("cuda" if x.is_cuda else "cpu")
 
 
 class CorrBlock(nn.Module):
     """`FlowPyramid` behind the two methods that the model calls. It adds no state-dict keys."""
+
+    __jit_unused_properties__ = ["corr_pyramid"]  # noqa: RUF012 (TorchScript wants it so)
 
     def __init__(self, *, num_levels: int = 4, radius: int = 4) -> None:
         super().__init__()
@@ -24,6 +35,16 @@ class CorrBlock(nn.Module):
     def index_pyramid(self, centroids_coords: Tensor) -> Tensor:
         if len(self._maps) == 1:
             raise RuntimeError("index_pyramid needs build_pyramid to be called first")
-        return torch.ops.percept.pyramid_lookup(
+        volume = torch.ops.percept.pyramid_lookup(
             self._maps[0], self._maps[1:], centroids_coords, self.radius
         )
+        # The original ends in grid_sample, which autocast widens.
+        return volume.float() if _is_autocast(volume) and volume.dtype != torch.float64 else volume
+
+    @property
+    def corr_pyramid(self) -> list[Tensor]:
+        """Each level's all-pairs volume [B * H * W, 1, H2, W2], made anew."""
+        return [over_the_image(self._maps[0], level).flatten(0, 2) for level in self._maps[1:]]
+
+    def extra_repr(self) -> str:
+        return describe_settings(self, CorrBlock)

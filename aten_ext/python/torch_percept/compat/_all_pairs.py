@@ -1,0 +1,18 @@
+"""The volumes that the originals store. The drop-ins make them only for code that asks."""
+
+import math
+
+import torch
+from torch import Tensor
+
+
+def over_the_image(fmap1: Tensor, fmap2: Tensor) -> Tensor:
+    """[B, H, W, 1, H2, W2]."""
+    volume = torch.einsum("bcyx,bcvu->byxvu", fmap1, fmap2)
+    return (volume / math.sqrt(fmap1.size(1))).unsqueeze(3).contiguous()
+
+
+def along_the_row(fmap1: Tensor, fmap2: Tensor) -> Tensor:
+    """[B, H, W, 1, W2]."""
+    volume = torch.einsum("bcyx,bcyu->byxu", fmap1, fmap2)
+    return (volume / math.sqrt(fmap1.size(1))).unsqueeze(3).contiguous()
