@@ -4,6 +4,7 @@ PYTHON ?= python3
 TORCH ?= torch>=2.11
 VENV ?= .venv
 BUILD ?= build
+DIST ?= dist
 JOBS ?= $(shell nproc)
 PERCEPT_CUDA ?= AUTO
 CMAKE_OPTIONS ?=
@@ -25,10 +26,11 @@ REQUIRE = $(PYTHON) tools/setup/environment.py $(VENV) '$(TORCH)'
 CCACHE := $(shell command -v ccache)
 DEFINITIONS = PERCEPT_DEFAULT_ARCH_LIST=native CMAKE_EXPORT_COMPILE_COMMANDS=ON \
   CMAKE_CXX_COMPILER_LAUNCHER=$(CCACHE) CMAKE_CUDA_COMPILER_LAUNCHER=$(CCACHE) $(CMAKE_OPTIONS)
+SETTINGS = --config-settings=build-dir=$(BUILD) $(DEFINITIONS:%=--config-settings=cmake.define.%)
 SOURCES = $(shell find aten_ext cmake dispatch kernels_cpu kernels_cuda tests tools \
-  -name '*.h' -o -name '*.cpp' -o -name '*.cuh' -o -name '*.cu')
+  -name '*.h' -o -name '*.hpp' -o -name '*.cpp' -o -name '*.cuh' -o -name '*.cu')
 
-.PHONY: package install demo test test-gpu test-programs sanitize lint format peers bench clean
+.PHONY: package wheel install demo test test-gpu test-programs sanitize lint format sampler peers bench clean
 .NOTPARALLEL:
 
 # Builds the libraries in $(BUILD), and installs the Python package into $(VENV).
@@ -36,8 +38,17 @@ package:
 	@tools/setup/system-packages.sh xsimd
 	@$(REQUIRE) 'scikit-build-core>=1.1' 'cmake>=3.25' ninja numpy 'pillow>=11' rich scikit-image
 	@echo "Building in $(BUILD); the first time takes a few minutes"
-	@$(BIN)/python -m pip install --quiet --no-build-isolation --no-deps --force-reinstall . \
-	  --config-settings=build-dir=$(BUILD) $(DEFINITIONS:%=--config-settings=cmake.define.%)
+	@$(BIN)/python -m pip install --quiet --no-build-isolation --no-deps --force-reinstall . $(SETTINGS)
+	@! nvidia-smi -L >/dev/null 2>&1 || $(BIN)/torch-percept info | grep '^CUDA  *off' || true
+
+# A wheel in $(DIST), tagged with the oldest glibc that it really runs on. torch brings its own libraries.
+wheel: package
+	@$(REQUIRE) auditwheel patchelf
+	@rm -rf $(BUILD)/wheel
+	@$(BIN)/python -m pip wheel --quiet --no-build-isolation --no-deps --wheel-dir $(BUILD)/wheel . \
+	  $(SETTINGS)
+	$(BIN)/auditwheel repair --exclude 'libtorch*' --exclude 'libc10*' --wheel-dir $(DIST) \
+	  $(BUILD)/wheel/*.whl
 
 # Builds the C++ package in $(BUILD)/cpp. With PERCEPT_TORCH_ROOT, no Python is needed.
 install:
@@ -64,9 +75,13 @@ test: test-programs
 	OMP_WAIT_POLICY=passive PERCEPT_TEST_GUARDS='$(BUILD)/lib/libguard_allocator.so' \
 	  $(BIN)/python -m pytest -q $(PYTEST)
 
-# The same tests, but those that need a GPU fail without one.
+# The same tests, but those that need a GPU fail without one, and run again with the shared memory
+# of a T4, an RTX 30 or 40, and an A100.
 test-gpu: export PERCEPT_REQUIRE_GPU = 1
 test-gpu: test
+	for kilobytes in 64 99 163; do \
+	  PERCEPT_CUDA_SHARED_KB=$$kilobytes PERCEPT_TEST_GUARDS='$(BUILD)/lib/libguard_allocator.so' \
+	    $(BIN)/python -m pytest -q -m cuda $(PYTEST) || exit; done
 
 sanitize:
 	@tools/setup/system-packages.sh xsimd gtest
@@ -87,12 +102,17 @@ format:
 	@clang-format -i $(SOURCES)
 	$(BIN)/python -m ruff format
 
-# What the benchmark and a few tests compare with. The last compiles for minutes, and may fail.
-peers:
-	@$(REQUIRE) torchvision localcorr setuptools wheel ninja
-	-@$(REQUIRE) spconv
-	-@TORCH_CUDA_ARCH_LIST="$${TORCH_CUDA_ARCH_LIST:-$$(nvidia-smi -L >/dev/null 2>&1 || echo 9.0)}" \
+# The original of a drop-in, for the tests of agreement. It compiles for minutes.
+sampler:
+	@$(REQUIRE) setuptools wheel ninja
+	@TORCH_CUDA_ARCH_LIST="$${TORCH_CUDA_ARCH_LIST:-$$(nvidia-smi -L >/dev/null 2>&1 || echo 9.0)}" \
 	  $(REQUIRE) --no-build-isolation spatial-correlation-sampler
+
+# What the benchmark compares with. It does without those that fail to install.
+peers:
+	@$(REQUIRE) torchvision localcorr
+	-@$(REQUIRE) spconv
+	-@$(MAKE) --no-print-directory sampler
 
 bench: package peers
 	PYTHONPATH=tools $(BIN)/python -m bench --json $(BUILD)/bench.json $(BENCH)
