@@ -10,19 +10,19 @@ add_library(percept_cuda_kernels OBJECT
   contour/skeleton.cu
   contour/stencil_product.cu
   contour/suppression.cu
-  cost_volume/accumulator.cu
-  cost_volume/band_gather.cu
-  cost_volume/band_products.cu
-  cost_volume/concat.cu
-  cost_volume/lookup.cu
-  cost_volume/lookup_backward.cu
-  cost_volume/lookup_position_grad.cu
-  cost_volume/pixels.cu
-  cost_volume/row_gather.cu
-  cost_volume/shifted_products.cu
-  cost_volume/shifted_products_backward.cu
-  cost_volume/small_products.cu
-  cost_volume/tile.cu
+  cost_volume/concat/forward.cu
+  cost_volume/lookup/backward.cu
+  cost_volume/lookup/forward.cu
+  cost_volume/lookup/gradients.cu
+  cost_volume/lookup/pixels.cu
+  cost_volume/lookup/plan.cu
+  cost_volume/lookup/position_grad.cu
+  cost_volume/shifted_products/band_gather.cu
+  cost_volume/shifted_products/band_products.cu
+  cost_volume/shifted_products/quad_gather.cu
+  cost_volume/shifted_products/quad_products.cu
+  cost_volume/shifted_products/row_gather.cu
+  cost_volume/shifted_products/small_products.cu
   lidar/box_iou.cu
   lidar/cell_sort.cu
   lidar/decode.cu

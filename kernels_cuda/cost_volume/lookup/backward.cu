@@ -8,7 +8,7 @@
 #include <utility>
 
 #include "dispatch/stubs/cost_volume/lookup.h"
-#include "kernels_cuda/cost_volume/region_backward.cuh"
+#include "kernels_cuda/cost_volume/lookup/region_backward.cuh"
 
 namespace percept::cuda {
 namespace {

@@ -6,7 +6,7 @@
 // out of its sums through shared memory, which turns diagonals into rows of the result.
 #include <limits>
 
-#include "kernels_cuda/cost_volume/band.cuh"
+#include "kernels_cuda/cost_volume/shifted_products/band.cuh"
 #include "kernels_cuda/tensor_core.cuh"
 
 namespace percept::cuda {

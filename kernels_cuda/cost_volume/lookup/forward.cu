@@ -5,8 +5,8 @@
 // blends them into taps there. All levels take one launch.
 #include "dispatch/stubs/cost_volume/lookup.h"
 
-#include "kernels_cuda/cost_volume/span_dots.cuh"
-#include "kernels_cuda/cost_volume/tile.cuh"
+#include "kernels_cuda/cost_volume/lookup/span_dots.cuh"
+#include "kernels_cuda/cost_volume/lookup/tile.cuh"
 #include "kernels_cuda/runtime.cuh"
 #include "kernels_cuda/storage.cuh"
 

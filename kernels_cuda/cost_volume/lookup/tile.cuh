@@ -10,7 +10,7 @@
 
 #include "dispatch/arithmetic.h"
 #include "dispatch/stubs/cost_volume/lookup.h"
-#include "kernels_cuda/cost_volume/pixels.cuh"
+#include "kernels_cuda/cost_volume/lookup/pixels.cuh"
 #include "kernels_cuda/ptx.cuh"
 #include "kernels_cuda/runtime.cuh"
 

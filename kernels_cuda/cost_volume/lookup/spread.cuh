@@ -2,7 +2,7 @@
 // for each point of each pixel's span.
 #pragma once
 
-#include "kernels_cuda/cost_volume/tile.cuh"
+#include "kernels_cuda/cost_volume/lookup/tile.cuh"
 
 namespace percept::cuda {
 

@@ -3,7 +3,7 @@
 // A row's weights are then one band matrix W[pixel][point], and the gradients are f2 * W^T and
 // f1 * W. A block lays out the band of a piece of the row once, for both, and takes the channels
 // through it 16 at a time. In half precision that suits even a group of 8 channels.
-#include "kernels_cuda/cost_volume/band.cuh"
+#include "kernels_cuda/cost_volume/shifted_products/band.cuh"
 #include "kernels_cuda/tensor_core.cuh"
 
 namespace percept::cuda {

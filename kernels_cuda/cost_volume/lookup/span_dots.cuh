@@ -7,7 +7,7 @@
 
 #include <cstdint>
 
-#include "kernels_cuda/cost_volume/tile.cuh"
+#include "kernels_cuda/cost_volume/lookup/tile.cuh"
 #include "kernels_cuda/storage.cuh"
 #include "kernels_cuda/tensor_core.cuh"
 

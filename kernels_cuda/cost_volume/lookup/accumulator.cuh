@@ -11,7 +11,7 @@
 #include "dispatch/context.h"
 #include "dispatch/stubs/cost_volume/limits.h"
 #include "dispatch/view.h"
-#include "kernels_cuda/cost_volume/pixels.cuh"
+#include "kernels_cuda/cost_volume/lookup/pixels.cuh"
 #include "kernels_cuda/ptx.cuh"
 
 namespace percept::cuda {

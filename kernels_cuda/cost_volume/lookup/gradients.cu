@@ -1,4 +1,4 @@
-#include "kernels_cuda/cost_volume/accumulator.cuh"
+#include "kernels_cuda/cost_volume/lookup/accumulator.cuh"
 
 #include <algorithm>
 #include <utility>

@@ -6,9 +6,9 @@
 // registers, and no barrier follows the one that completes W.
 #pragma once
 
-#include "kernels_cuda/cost_volume/accumulator.cuh"
-#include "kernels_cuda/cost_volume/spread.cuh"
-#include "kernels_cuda/cost_volume/tile.cuh"
+#include "kernels_cuda/cost_volume/lookup/accumulator.cuh"
+#include "kernels_cuda/cost_volume/lookup/spread.cuh"
+#include "kernels_cuda/cost_volume/lookup/tile.cuh"
 #include "kernels_cuda/tensor_core.cuh"
 
 namespace percept::cuda {

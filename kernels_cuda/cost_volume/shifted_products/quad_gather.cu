@@ -5,8 +5,8 @@
 // of pixels and several channels, and walks along the source's row a quad at a time. The 16 pairs
 // of two quads lie on seven shifts, and their weights serve every channel.
 #include "dispatch/stubs/cost_volume/shifted_products.h"
-#include "kernels_cuda/cost_volume/band.cuh"
 #include "kernels_cuda/cost_volume/quads.cuh"
+#include "kernels_cuda/cost_volume/shifted_products/band.cuh"
 
 namespace percept::cuda {
 namespace {

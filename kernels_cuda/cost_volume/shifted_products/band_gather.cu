@@ -4,7 +4,7 @@
 // pixels onto the band of a matrix in shared memory, whose other entries stay 0 from pass to pass,
 // and multiplies a slab of channels of its stretch by it. The next pass's row and weights are on
 // their way meanwhile.
-#include "kernels_cuda/cost_volume/band.cuh"
+#include "kernels_cuda/cost_volume/shifted_products/band.cuh"
 #include "kernels_cuda/tensor_core.cuh"
 
 namespace percept::cuda {

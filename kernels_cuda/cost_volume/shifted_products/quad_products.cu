@@ -7,10 +7,10 @@
 // time (shift_run.cuh), reading through the L1 cache.
 #include "dispatch/stubs/cost_volume/shifted_products.h"
 
-#include "kernels_cuda/cost_volume/band.cuh"
 #include "kernels_cuda/cost_volume/quads.cuh"
-#include "kernels_cuda/cost_volume/shift_run.cuh"
-#include "kernels_cuda/cost_volume/small_products.cuh"
+#include "kernels_cuda/cost_volume/shifted_products/band.cuh"
+#include "kernels_cuda/cost_volume/shifted_products/shift_run.cuh"
+#include "kernels_cuda/cost_volume/shifted_products/small_products.cuh"
 
 namespace percept::cuda {
 namespace {
