@@ -10,10 +10,12 @@ add_library(percept_cuda_kernels OBJECT
   contour/skeleton.cu
   contour/stencil_product.cu
   contour/suppression.cu
+  cost_volume/concat/backward.cu
   cost_volume/concat/forward.cu
   cost_volume/lookup/backward.cu
   cost_volume/lookup/forward.cu
   cost_volume/lookup/gradients.cu
+  cost_volume/lookup/magnitudes.cu
   cost_volume/lookup/pixels.cu
   cost_volume/lookup/plan.cu
   cost_volume/lookup/position_grad.cu

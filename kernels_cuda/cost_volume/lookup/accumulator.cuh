@@ -8,25 +8,10 @@
 #include <cmath>
 #include <cstdint>
 
-#include "dispatch/context.h"
-#include "dispatch/stubs/cost_volume/limits.h"
-#include "dispatch/view.h"
-#include "kernels_cuda/cost_volume/lookup/pixels.cuh"
 #include "kernels_cuda/ptx.cuh"
+#include "kernels_cuda/runtime.cuh"
 
 namespace percept::cuda {
-
-// In device memory: each image's largest magnitude in some tensors, or NaN if it holds one.
-class Magnitudes {
- public:
-  Magnitudes(std::int64_t images, dispatch::Context& context);
-  void include(const dispatch::View<6>& tensor, const dispatch::Context& context) const;
-  void include(const dispatch::View<4>& map, const dispatch::Context& context) const;
-  const double* get() const { return values_; }
-
- private:
-  double* values_;
-};
 
 // Each sum is of at most 2^terms_log2 products of two factors. Null factors mean floating point.
 struct SumBound {
@@ -54,33 +39,6 @@ struct Accumulator {
   __device__ __forceinline__ std::int64_t pixel(int batch, int y, int x) const {
     return ((std::int64_t{batch} * height + y) * width + x) * channels;
   }
-};
-
-// The gradients of one call, which share one allocation and one launch to finish them.
-class Gradients {
- public:
-  // All have the batch size, channels and type of `model`.
-  explicit Gradients(const dispatch::View<4>& model);
-
-  // `target` may be absent.
-  void include(const dispatch::View<4>& target, double scale, SumBound bound);
-
-  // The sums start at zero. After the kernels that add, finish() leaves scale * sums in the
-  // targets.
-  void start(dispatch::Context& context);
-  const Accumulator& operator[](int index) const { return entries_[index].from; }
-  void finish(const dispatch::Context& context) const;
-
-  static constexpr int kMost = 1 + dispatch::kMaxLevels;
-  struct Entry {
-    Accumulator from;
-    dispatch::View<4> target;
-  };
-
- private:
-  dispatch::View<4> model_;
-  Entry entries_[kMost];
-  int count_ = 0;
 };
 
 // A thread's access to one image of an accumulator.

@@ -1,12 +1,12 @@
 // The window lookup on CUDA.
 //
 // f1 and the levels are packed pixel by pixel unless they already are. Each block then leaves the
-// dot products of its tile (tile.cuh) at integer points in shared memory (span_dots.cuh), and
+// dot products of its tile (tile.cuh) at integer points in shared memory (tile_dots.cuh), and
 // blends them into taps there. All levels take one launch.
 #include "dispatch/stubs/cost_volume/lookup.h"
 
-#include "kernels_cuda/cost_volume/lookup/span_dots.cuh"
 #include "kernels_cuda/cost_volume/lookup/tile.cuh"
+#include "kernels_cuda/cost_volume/lookup/tile_dots.cuh"
 #include "kernels_cuda/runtime.cuh"
 #include "kernels_cuda/storage.cuh"
 

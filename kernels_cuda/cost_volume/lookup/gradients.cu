@@ -1,8 +1,11 @@
-#include "kernels_cuda/cost_volume/lookup/accumulator.cuh"
+// Clears the accumulators of a call, and turns their sums into gradients of the caller's type and
+// layout. A block converts a square of pixels by channels, through shared memory if it must be
+// transposed.
+#include "kernels_cuda/cost_volume/lookup/gradients.cuh"
 
 #include <algorithm>
-#include <utility>
 
+#include "kernels_cuda/cost_volume/lookup/pixels.cuh"
 #include "kernels_cuda/runtime.cuh"
 #include "kernels_cuda/storage.cuh"
 
@@ -13,43 +16,8 @@ using dispatch::ceil_div;
 using dispatch::View;
 
 constexpr int kThreads = 256;
-constexpr int kWarps = kThreads / kWarp;
 
-struct MagnitudeParams {
-  View<6> tensor;
-  Extent blocks;  // for each image
-  double* largest;
-};
-
-// A warp takes whole rows. As integers, magnitudes keep their order and NaN comes above all.
-template <class T>
-__global__ void __launch_bounds__(kThreads)
-    magnitude_kernel(const __grid_constant__ MagnitudeParams p) {
-  const View<6>& tensor = p.tensor;
-  unsigned image = blockIdx.x;
-  const std::int64_t first = p.blocks.peel(image) * kWarps + threadIdx.x / kWarp;
-  const std::int64_t rows = tensor.numel() / (tensor.size[0] * tensor.size[5]);
-  unsigned long long largest = 0;
-  for (std::int64_t row = first; row < rows; row += p.blocks * kWarps) {
-    const T* values = tensor.at<const T>(image);
-    std::int64_t rest = row;
-    for (int dim = 4; dim > 0; rest /= tensor.size[dim--]) {
-      values += rest % tensor.size[dim] * tensor.stride[dim];
-    }
-    for (std::int64_t x = threadIdx.x % kWarp; x < tensor.size[5]; x += kWarp) {
-      const double magnitude = std::fabs(double(RealOf<T>(values[x * tensor.stride[5]])));
-      largest = max(largest, static_cast<unsigned long long>(__double_as_longlong(magnitude)));
-    }
-  }
-#pragma unroll
-  for (int other = 1; other < kWarp; other *= 2) {
-    largest = max(largest, __shfl_xor_sync(kAllLanes, largest, other));
-  }
-  if (threadIdx.x % kWarp == 0)
-    atomicMax(reinterpret_cast<unsigned long long*>(p.largest + image), largest);
-}
-
-// A block converts a square of 64 pixels by 64 channels, and a thread four channels at a time.
+// A run is one vector of float32 sums, and a side of the square is a cache line of halves.
 constexpr int kSide = 64, kRun = 4;
 constexpr int kRunsAcross = kSide / kRun, kPixelsAtOnce = kThreads / kRunsAcross;
 
@@ -140,32 +108,6 @@ __global__ void __launch_bounds__(kThreads) finish_kernel(const __grid_constant_
 }
 
 }  // namespace
-
-Magnitudes::Magnitudes(std::int64_t images, dispatch::Context& context)
-    : values_(context.scratch<double>(images)) {
-  fill_bytes(context, values_, 0, images * sizeof(double));
-}
-
-void Magnitudes::include(const View<6>& tensor, const dispatch::Context& context) const {
-  if (tensor.numel() == 0) return;
-  const std::int64_t images = tensor.size[0], rows = tensor.numel() / (images * tensor.size[5]);
-  const std::int64_t blocks = std::min<std::int64_t>(
-      ceil_div(rows, kWarps), ceil_div(8 * device_traits(context).multiprocessors, images));
-  with_stored(tensor.dtype, [&]<class T>(T) {
-    launch(context, magnitude_kernel<T>, {images * blocks, kThreads}, {tensor, blocks, values_});
-  });
-}
-
-void Magnitudes::include(const View<4>& map, const dispatch::Context& context) const {
-  View<6> tensor{map.data, map.dtype, {map.size[0], 1, 1}, {map.stride[0]}};
-  std::copy_n(map.size + 1, 3, tensor.size + 3);
-  std::copy_n(map.stride + 1, 3, tensor.stride + 3);
-  if (map.stride[1] == 1) {  // rows along the channels, then
-    std::swap(tensor.size[3], tensor.size[5]);
-    std::swap(tensor.stride[3], tensor.stride[5]);
-  }
-  include(tensor, context);
-}
 
 Gradients::Gradients(const View<4>& model) : model_(model) {}
 

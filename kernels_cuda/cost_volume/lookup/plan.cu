@@ -1,5 +1,5 @@
 // Chooses the tiles and patches of a lookup.
-#include "kernels_cuda/cost_volume/lookup/tile.cuh"
+#include "kernels_cuda/cost_volume/lookup/plan.cuh"
 
 #include "kernels_cuda/tensor_core.cuh"
 

@@ -2,8 +2,8 @@
 // forward pass blends. A block goes through all levels and patches of its tile, so the sum needs
 // no atomics.
 #include "dispatch/stubs/cost_volume/lookup.h"
-#include "kernels_cuda/cost_volume/lookup/span_dots.cuh"
 #include "kernels_cuda/cost_volume/lookup/tile.cuh"
+#include "kernels_cuda/cost_volume/lookup/tile_dots.cuh"
 #include "kernels_cuda/runtime.cuh"
 #include "kernels_cuda/storage.cuh"
 

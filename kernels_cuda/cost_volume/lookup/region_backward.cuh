@@ -6,23 +6,12 @@
 // registers, and no barrier follows the one that completes W.
 #pragma once
 
-#include "kernels_cuda/cost_volume/lookup/accumulator.cuh"
+#include "kernels_cuda/cost_volume/lookup/backward_params.cuh"
 #include "kernels_cuda/cost_volume/lookup/spread.cuh"
 #include "kernels_cuda/cost_volume/lookup/tile.cuh"
 #include "kernels_cuda/tensor_core.cuh"
 
 namespace percept::cuda {
-
-inline constexpr int kSlab = 32;  // channels
-
-struct BackwardParams {
-  LookupPlan plan;
-  dispatch::View<6> grad;
-  Accumulator f1, levels[dispatch::kMaxLevels];
-  int most_points;  // of W; a larger region takes turns
-  Extent slabs;
-  int parts;  // of the points, where the slabs are too few for the warps
-};
 
 // Where a pixel or a point is.
 struct Site {

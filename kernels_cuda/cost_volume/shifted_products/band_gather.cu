@@ -5,6 +5,7 @@
 // and multiplies a slab of channels of its stretch by it. The next pass's row and weights are on
 // their way meanwhile.
 #include "kernels_cuda/cost_volume/shifted_products/band.cuh"
+#include "kernels_cuda/cost_volume/shifted_products/kernels.cuh"
 #include "kernels_cuda/tensor_core.cuh"
 
 namespace percept::cuda {

@@ -7,6 +7,7 @@
 #include <limits>
 
 #include "kernels_cuda/cost_volume/shifted_products/band.cuh"
+#include "kernels_cuda/cost_volume/shifted_products/kernels.cuh"
 #include "kernels_cuda/tensor_core.cuh"
 
 namespace percept::cuda {

@@ -6,7 +6,7 @@
 // of two quads lie on seven shifts, and their weights serve every channel.
 #include "dispatch/stubs/cost_volume/shifted_products.h"
 #include "kernels_cuda/cost_volume/quads.cuh"
-#include "kernels_cuda/cost_volume/shifted_products/band.cuh"
+#include "kernels_cuda/cost_volume/shifted_products/kernels.cuh"
 
 namespace percept::cuda {
 namespace {

@@ -8,9 +8,8 @@
 #include "dispatch/stubs/cost_volume/shifted_products.h"
 
 #include "kernels_cuda/cost_volume/quads.cuh"
-#include "kernels_cuda/cost_volume/shifted_products/band.cuh"
+#include "kernels_cuda/cost_volume/shifted_products/kernels.cuh"
 #include "kernels_cuda/cost_volume/shifted_products/shift_run.cuh"
-#include "kernels_cuda/cost_volume/shifted_products/small_products.cuh"
 
 namespace percept::cuda {
 namespace {

@@ -4,6 +4,7 @@
 // f1 * W. A block lays out the band of a piece of the row once, for both, and takes the channels
 // through it 16 at a time. In half precision that suits even a group of 8 channels.
 #include "kernels_cuda/cost_volume/shifted_products/band.cuh"
+#include "kernels_cuda/cost_volume/shifted_products/kernels.cuh"
 #include "kernels_cuda/tensor_core.cuh"
 
 namespace percept::cuda {

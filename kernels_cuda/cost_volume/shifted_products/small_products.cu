@@ -3,8 +3,7 @@
 // Tiles would give such maps to a few multiprocessors, which then wait for one step of channels
 // after another. Here a block takes 32 results and its warps share the channels, so that the whole
 // GPU waits for memory about once.
-#include "kernels_cuda/cost_volume/shifted_products/small_products.cuh"
-
+#include "kernels_cuda/cost_volume/shifted_products/kernels.cuh"
 #include "kernels_cuda/runtime.cuh"
 #include "kernels_cuda/storage.cuh"
 

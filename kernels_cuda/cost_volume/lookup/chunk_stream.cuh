@@ -1,0 +1,104 @@
+// Brings the operands of region_dots.cuh into shared memory: a row for each of the tile's pixels
+// and for each point of a pass, a chunk of channels at a time. It runs ahead across passes, so the
+// pipeline fills once.
+#pragma once
+
+#include "kernels_cuda/cost_volume/lookup/tile.cuh"
+#include "kernels_cuda/ptx.cuh"
+#include "kernels_cuda/storage.cuh"
+
+namespace percept::cuda {
+
+template <int ChunkVectors>
+class RowStream {
+ public:
+  // Warps stand two deep along the pixels. Along the points they take turns at units of 16, so
+  // that a short last pass is shared evenly.
+  static constexpr int kUnitPitch = kTileWarps / 2 * 16;
+  static constexpr int kUnitsPerWarp = 3;
+  static constexpr int kPassPoints = kUnitsPerWarp * kUnitPitch;
+  static constexpr int kRows = kTilePixels + kPassPoints;
+  static constexpr int kChunkVectors = ChunkVectors;
+  static constexpr int kStages = 2;
+  static constexpr int kRowBytes = kChunkVectors * kVectorBytes;
+  static constexpr int kStageBytes = kRows * kRowBytes;
+  static constexpr int kBytes = kStages * kStageBytes;
+
+  __device__ __forceinline__ RowStream(const LookupPlan& plan, const Tile& tile,
+                                       const Region& region, char* stages)
+      : plan_(plan), tile_(tile), region_(region), stages_(stages) {
+#pragma unroll
+    for (int i = 0; i < kPixelRowsPerThread; ++i) {
+      const int y = tile.row(own_row(i)), x = tile.column(own_row(i));
+      sources_[i] = plan.f1.at(tile.batch, y, x);
+      live_ |= unsigned{plan.f1.contains(y, x)} << i;
+    }
+#pragma unroll
+    for (int i = 1; i < kStages; ++i) fetch();
+  }
+
+  // Waits for the next chunk and returns its stage.
+  __device__ __forceinline__ const char* next() {
+    await_copies<kStages - 2>();
+    __syncthreads();
+    fetch();  // into the stage that everyone has just finished with
+    return stages_ + fetch_stage_ * kStageBytes;
+  }
+
+  // The swizzle puts the same vector of eight consecutive rows in eight different bank groups.
+  __device__ __forceinline__ static int offset(int row, int vector) {
+    const int swizzle = (row & 7) / (8 / kChunkVectors);
+    return (row * kChunkVectors + (vector ^ swizzle)) * kVectorBytes;
+  }
+
+ private:
+  static constexpr int kRowsAtOnce = kTileThreads / kChunkVectors;
+  static constexpr int kRowsPerThread = kRows / kRowsAtOnce;
+  static constexpr int kPixelRowsPerThread = kTilePixels / kRowsAtOnce;
+
+  __device__ __forceinline__ static int own_row(int i) {
+    return threadIdx.x / kChunkVectors + i * kRowsAtOnce;
+  }
+
+  // Rows with no source keep whatever they held: their products are never looked at.
+  __device__ __forceinline__ void fetch() {
+    if (first_point_ < region_.points()) {
+      if (first_vector_ == 0) aim_at_points();
+      const int column = threadIdx.x % kChunkVectors;
+      const bool valid = first_vector_ + column < plan_.vectors;
+      const int along = valid ? (first_vector_ + column) * kVectorBytes : 0;
+      char* target = stages_ + fetch_stage_ * kStageBytes + offset(own_row(0), column);
+#pragma unroll
+      for (int i = 0; i < kRowsPerThread; ++i) {
+        if ((live_ >> i & 1) == 0) continue;
+        copy_async(target + i * kRowsAtOnce * kRowBytes, sources_[i] + along, valid);
+      }
+      first_vector_ += kChunkVectors;
+      if (first_vector_ >= plan_.vectors) first_vector_ = 0, first_point_ += kPassPoints;
+    }
+    commit_copies();
+    fetch_stage_ = fetch_stage_ + 1 == kStages ? 0 : fetch_stage_ + 1;
+  }
+
+  __device__ __forceinline__ void aim_at_points() {
+    const PixelMap& map = plan_.levels[tile_.level];
+    live_ &= (1U << kPixelRowsPerThread) - 1;
+#pragma unroll
+    for (int i = kPixelRowsPerThread; i < kRowsPerThread; ++i) {
+      const int n = first_point_ + own_row(i) - kTilePixels;
+      const int2 point = region_.point(n);
+      sources_[i] = map.at(tile_.batch, point.y, point.x);
+      live_ |= unsigned{n < region_.points()} << i;
+    }
+  }
+
+  const LookupPlan& plan_;
+  const Tile& tile_;
+  const Region& region_;
+  char* stages_;
+  const char* sources_[kRowsPerThread];
+  unsigned live_ = 0;  // a bit for each source that exists
+  int first_point_ = 0, first_vector_ = 0, fetch_stage_ = 0;
+};
+
+}  // namespace percept::cuda

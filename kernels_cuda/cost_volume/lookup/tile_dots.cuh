@@ -1,0 +1,48 @@
+// The dot products of a tile's pixels with the points of their spans, which the lookup and its
+// positions' gradient both start from. Only the block knows how far apart its spans lie, so it
+// decides between region_dots.cuh and span_dots.cuh.
+#pragma once
+
+#include <type_traits>
+
+#include "kernels_cuda/cost_volume/lookup/region_dots.cuh"
+#include "kernels_cuda/cost_volume/lookup/span_dots.cuh"
+
+namespace percept::cuda {
+
+// Calls body(std::type_identity<Stream>, shared bytes) with the stream that suits the device.
+// Chunks of whole cache lines are faster, unless halves of them make room for one more block.
+template <class T, class Body>
+void with_stream(const LookupPlan& plan, const dispatch::Context& context, const Body& body) {
+  using Wide = RowStream<8>;
+  using Narrow = RowStream<4>;
+  const int spans = Spans<RealOf<T>>::shared_bytes(plan);
+  if constexpr (kSuitsTensorCores<T>) {
+    for (int blocks = 1; plan.tensor_cores && blocks <= kTileBlocksPerMultiprocessor; ++blocks) {
+      const int room = device_traits(context).shared_bytes_for(blocks) - spans;
+      if (Narrow::kBytes <= room && room < Wide::kBytes) {
+        return body(std::type_identity<Narrow>{}, spans + Narrow::kBytes);
+      }
+    }
+  }
+  body(std::type_identity<Wide>{}, spans + (plan.tensor_cores ? Wide::kBytes : 0));
+}
+
+// Places the tile and fills the spans; points outside the level give 0. Ends with a barrier.
+template <class T, class Stream, class Real>
+__device__ __forceinline__ void span_dots(const LookupPlan& plan, const Tile& tile,
+                                          const Spans<Real>& spans) {
+  spans.clear();
+  const Region region = tile.place(plan, spans.placements);
+  if (region.width == 0 || plan.vectors == 0) return;
+  if constexpr (kAmpere && kSuitsTensorCores<T>) {
+    if (plan.tensor_cores && tile.shares(region)) {
+      shared_dots<T, Stream>(plan, tile, region, spans);
+      return __syncthreads();
+    }
+  }
+  scattered_dots<T>(plan, tile, spans.placements.origin, spans.values);
+  __syncthreads();
+}
+
+}  // namespace percept::cuda
