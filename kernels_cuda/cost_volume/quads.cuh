@@ -1,4 +1,4 @@
-// Rows of pixels, four at a time: the unit in which kernels with fixed shifts read and write.
+// Rows of pixels, four at a time: how kernels with fixed shifts read and write.
 //
 // A quad starts at a multiple of four and may lie outside its row, where it reads as zeros. Kernels
 // are compiled twice: for rows of whole, aligned quads, and for any other.

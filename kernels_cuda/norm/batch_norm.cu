@@ -146,10 +146,10 @@ __global__ void __launch_bounds__(kThreads, resident_blocks(Residual))
     columns_kernel(const __grid_constant__ NormParams p) {
   using Real = RealOf<T>;
   constexpr int kCount = kPerVector<T>, kWidth = kWarp * kCount, kWarps = kThreads / kWarp;
-  unsigned band = blockIdx.x;
-  const std::int64_t column = std::int64_t{p.tiles.peel(band)} * kWidth;
+  unsigned tile_row = blockIdx.x;
+  const std::int64_t column = std::int64_t{p.tiles.peel(tile_row)} * kWidth;
   const int lane = threadIdx.x % kWarp;
-  const std::int64_t row = std::int64_t{band} * kWarps * kVectors + threadIdx.x / kWarp;
+  const std::int64_t row = std::int64_t{tile_row} * kWarps * kVectors + threadIdx.x / kWarp;
   const Vectors<T, Residual> vectors(p, row * p.row + column + lane * kCount, kWarps * p.row);
 
   // As [lane of the vector][lane of the warp], which is read without bank conflicts.
@@ -180,9 +180,10 @@ void normalize(const dispatch::BatchNormArgs& args, dispatch::Context& context) 
   constexpr std::int64_t kWidth = kWarp * kCount;
   params.row = std::lcm(args.channels() * args.inner(), kWidth);
   params.tiles = ceil_div(std::min(params.row, params.total), kWidth);
-  const std::int64_t bands = ceil_div(ceil_div(params.total, params.row), kBlockVectors / kWarp);
+  const std::int64_t tiles_down =
+      ceil_div(ceil_div(params.total, params.row), kBlockVectors / kWarp);
   launch(context, args.residual ? columns_kernel<T, true> : columns_kernel<T, false>,
-         {bands * params.tiles, kThreads, kCount * (kWarp + 1) * kEntry}, params);
+         {tiles_down * params.tiles, kThreads, kCount * (kWarp + 1) * kEntry}, params);
 }
 
 void batch_norm(const dispatch::BatchNormArgs& args, dispatch::Context& context) {

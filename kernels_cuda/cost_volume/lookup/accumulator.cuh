@@ -1,7 +1,7 @@
 // A feature map's gradient, summed with atomics.
 //
 // Floating-point sums depend on the order in which the blocks arrive. Where they must repeat, the
-// sums are 64-bit integers instead, whose unit is the smallest that cannot overflow given the
+// sums are 64-bit integers instead, whose quantum is the smallest that cannot overflow given the
 // largest magnitudes among the factors. Each image has its own, so none affects another.
 #pragma once
 
@@ -21,7 +21,7 @@ struct SumBound {
   __host__ __device__ bool is_fixed_point() const { return factors[0] != nullptr; }
 
   // NaN if a factor is not finite.
-  __device__ __forceinline__ double unit(unsigned image) const {
+  __device__ __forceinline__ double quantum(unsigned image) const {
     const double a = factors[0][image], b = factors[1][image];
     if (!std::isfinite(a) || !std::isfinite(b)) return NAN;
     if (a == 0 || b == 0) return 1;
@@ -50,7 +50,7 @@ class Adder {
         channels_(to.channels),
         fixed_point_(to.bound.is_fixed_point()),
         scale_(static_cast<Real>(to.scale)) {
-    if (fixed_point_) per_unit_ = 1 / to.bound.unit(image);
+    if (fixed_point_) per_quantum_ = 1 / to.bound.quantum(image);
   }
 
   __device__ __forceinline__ bool is_wanted() const { return sums_ != nullptr; }
@@ -62,7 +62,7 @@ class Adder {
 #pragma unroll
       for (int k = 0; k < Count; ++k) {
         atomicAdd(static_cast<unsigned long long*>(sums_) + index + k,
-                  static_cast<unsigned long long>(llrint(values[k] * per_unit_)));
+                  static_cast<unsigned long long>(llrint(values[k] * per_quantum_)));
       }
       return;
     }
@@ -107,7 +107,7 @@ class Adder {
   int channels_;
   bool fixed_point_;
   Real scale_;
-  double per_unit_ = 0;
+  double per_quantum_ = 0;
 };
 
 }  // namespace percept::cuda

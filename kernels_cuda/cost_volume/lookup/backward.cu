@@ -26,7 +26,7 @@ __global__ void __launch_bounds__(kTileThreads, kTileBlocksPerMultiprocessor)
   const Region region = tile.place(p.plan, spans.placements);
   if (region.width == 0) return;
   if constexpr (kAmpere && kSuitsTensorCores<T>) {
-    if (tile.shares(region)) {
+    if (tile.spans_overlap(region)) {
 #pragma unroll 1
       for (int first = 0; first < region.points(); first += p.most_points) {
         RegionBackward<T>(p, tile, region, spans.placements, first).run();
@@ -34,7 +34,7 @@ __global__ void __launch_bounds__(kTileThreads, kTileBlocksPerMultiprocessor)
       return;
     }
   }
-  scattered_backward<T>(p, tile, spans);
+  span_backward<T>(p, tile, spans);
 }
 
 int log2_of(std::int64_t count) { return std::bit_width(static_cast<std::uint64_t>(count)); }

@@ -10,7 +10,7 @@
 namespace percept::cuda {
 
 template <int ChunkVectors>
-class RowStream {
+class ChunkStream {
  public:
   // Warps stand two deep along the pixels. Along the points they take turns at units of 16, so
   // that a short last pass is shared evenly.
@@ -24,8 +24,8 @@ class RowStream {
   static constexpr int kStageBytes = kRows * kRowBytes;
   static constexpr int kBytes = kStages * kStageBytes;
 
-  __device__ __forceinline__ RowStream(const LookupPlan& plan, const Tile& tile,
-                                       const Region& region, char* stages)
+  __device__ __forceinline__ ChunkStream(const LookupPlan& plan, const Tile& tile,
+                                         const Region& region, char* stages)
       : plan_(plan), tile_(tile), region_(region), stages_(stages) {
 #pragma unroll
     for (int i = 0; i < kPixelRowsPerThread; ++i) {

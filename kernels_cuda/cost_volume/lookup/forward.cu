@@ -28,7 +28,7 @@ __global__ void __launch_bounds__(kTileThreads, kTileBlocksPerMultiprocessor)
   const LookupPlan& plan = p.plan;
   const Tile tile(plan, blockIdx.x);
   const Spans<Real> spans(plan);
-  span_dots<T, Stream>(plan, tile, spans);
+  tile_dots<T, Stream>(plan, tile, spans);
 
   const int pixel = threadIdx.x % kTilePixels;
   if (!plan.f1.contains(tile.row(pixel), tile.column(pixel))) return;

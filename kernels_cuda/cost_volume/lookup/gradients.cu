@@ -29,7 +29,7 @@ struct FinishParams {
 
 template <class Real>
 __device__ __forceinline__ Vector<Real, kRun> read_sums(const Accumulator& from, std::int64_t index,
-                                                        int count, double unit) {
+                                                        int count, double quantum) {
   constexpr bool kWhole = sizeof(Real) * kRun == kVectorBytes;  // by the padding
   if (kWhole && !from.bound.is_fixed_point()) {
     return load_vector<Real, kRun>(static_cast<const Real*>(from.sums) + index, count > 0);
@@ -39,7 +39,7 @@ __device__ __forceinline__ Vector<Real, kRun> read_sums(const Accumulator& from,
   for (int k = 0; k < kRun; ++k) {
     if (k >= count) break;
     run[k] = from.bound.is_fixed_point()
-                 ? Real(unit * static_cast<const long long*>(from.sums)[index + k])
+                 ? Real(quantum * static_cast<const long long*>(from.sums)[index + k])
                  : static_cast<const Real*>(from.sums)[index + k];
   }
   return run;
@@ -58,7 +58,7 @@ __global__ void __launch_bounds__(kThreads) finish_kernel(const __grid_constant_
   const int pixels = static_cast<int>(min(plane - first_pixel, std::int64_t{kSide}));
   const int channels = static_cast<int>(target.size[1]) - first_channel;
   const int column = threadIdx.x % kRunsAcross * kRun, row = threadIdx.x / kRunsAcross;
-  const double unit = from.bound.is_fixed_point() ? from.bound.unit(batch) * from.scale : 1;
+  const double quantum = from.bound.is_fixed_point() ? from.bound.quantum(batch) * from.scale : 1;
 
   Vector<Real, kRun> runs[kSide / kPixelsAtOnce];
   const std::int64_t first = (batch * plane + first_pixel) * from.channels + first_channel + column;
@@ -66,7 +66,7 @@ __global__ void __launch_bounds__(kThreads) finish_kernel(const __grid_constant_
   for (int i = 0; i < kSide / kPixelsAtOnce; ++i) {
     const int pixel = row + i * kPixelsAtOnce;
     runs[i] = read_sums<Real>(from, first + pixel * from.channels,
-                              pixel < pixels ? channels - column : 0, unit);
+                              pixel < pixels ? channels - column : 0, quantum);
   }
 
   // Transposed, a run is of pixels, and a row is a channel.

@@ -1,4 +1,4 @@
-// Chooses the tiles and patches of a lookup.
+// Chooses the tiles and panees of a lookup.
 #include "kernels_cuda/cost_volume/lookup/plan.cuh"
 
 #include "kernels_cuda/tensor_core.cuh"
@@ -14,22 +14,22 @@ LookupPlan::LookupPlan(const dispatch::LookupInputs& in, dispatch::Context& cont
       vectors(vectors_per_pixel(in.f1)),
       position(in.position),
       window(in.window),
-      patch_taps_y(window.y.taps),
-      patch_taps_x(window.x.taps) {
+      pane_taps_y(window.y.taps),
+      pane_taps_x(window.x.taps) {
   for (int l = 0; l < level_count; ++l) levels[l] = PixelMap::from(in.levels[l], context);
 
   // Cut the longer side into one more part until the span fits.
-  const auto span_y = [&] { return std::int64_t{window.y.span(patch_taps_y)}; };
-  const auto span_x = [&] { return std::int64_t{window.x.span(patch_taps_x)}; };
+  const auto span_y = [&] { return std::int64_t{window.y.span(pane_taps_y)}; };
+  const auto span_x = [&] { return std::int64_t{window.x.span(pane_taps_x)}; };
   for (int parts_y = 1, parts_x = 1; span_y() * span_x() > kMaxSpanPoints;) {
     if (span_y() > span_x()) {
-      patch_taps_y = ceil_div(window.y.taps, ++parts_y);
+      pane_taps_y = ceil_div(window.y.taps, ++parts_y);
     } else {
-      patch_taps_x = ceil_div(window.x.taps, ++parts_x);
+      pane_taps_x = ceil_div(window.x.taps, ++parts_x);
     }
   }
-  patches_y = ceil_div(window.y.taps, patch_taps_y);
-  patches_x = ceil_div(window.x.taps, patch_taps_x);
+  panees_y = ceil_div(window.y.taps, pane_taps_y);
+  panees_x = ceil_div(window.x.taps, pane_taps_x);
   span_pitch = static_cast<int>(span_y() * span_x()) | 1;
 
   // Of 8 x 8 to 1 x 64, the tile with the smallest region under a constant offset.

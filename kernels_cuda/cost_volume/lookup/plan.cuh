@@ -1,7 +1,7 @@
 // How the CUDA lookup cuts up a call.
 //
-// A block takes a tile of 64 pixels of f1, one level, and one patch: a part of the window small
-// enough for shared memory. A pixel's span is the rectangle of points that the patch's taps are
+// A block takes a tile of 64 pixels of f1, one level, and one pane: a part of the window small
+// enough for shared memory. A pixel's span is the rectangle of points that the pane's taps are
 // blended from, and the tile's region is the bounding box of all 64 spans within the level.
 #pragma once
 
@@ -16,12 +16,12 @@ namespace percept::cuda {
 inline constexpr int kTilePixelsLog2 = 6;
 inline constexpr int kTilePixels = 1 << kTilePixelsLog2;
 
-// Radius 4 is one patch, and float64 stays within the 64 KB of compute capability 7.5.
+// Radius 4 is one pane, and float64 stays within the 64 KB of compute capability 7.5.
 inline constexpr int kMaxSpanPoints = 121;
 
 // Tensor cores multiply the tile by its whole region, and a pixel-by-pixel path reads 64 spans.
 // They break even at about this many spans of region.
-inline constexpr int kMostSpansShared = 24;
+inline constexpr int kMostSpansPerRegion = 24;
 
 // Two such blocks fill the registers of a multiprocessor; one computes while the other waits.
 inline constexpr int kTileWarps = 8;
@@ -38,15 +38,15 @@ struct LookupPlan {
   int vectors;  // per pixel
   dispatch::View<4> position;
   dispatch::Window window;
-  int tile_width_log2, patch_taps_y, patch_taps_x;
-  Extent tiles_y, tiles_x, patches_y, patches_x;
+  int tile_width_log2, pane_taps_y, pane_taps_x;
+  Extent tiles_y, tiles_x, panees_y, panees_x;
   int span_pitch;  // odd, so that the same point of 32 pixels' spans lies in 32 banks
   bool tensor_cores;
 
   LookupPlan(const dispatch::LookupInputs& in, dispatch::Context& context);
 
   std::int64_t tiles() const { return position.size[0] * tiles_y * tiles_x; }
-  __host__ __device__ int blocks_per_tile() const { return level_count * patches_y * patches_x; }
+  __host__ __device__ int blocks_per_tile() const { return level_count * panees_y * panees_x; }
 };
 
 }  // namespace percept::cuda

@@ -1,5 +1,5 @@
 // The positions' gradient of the window lookup on CUDA: differences of the dot products that the
-// forward pass blends. A block goes through all levels and patches of its tile, so the sum needs
+// forward pass blends. A block goes through all levels and panees of its tile, so the sum needs
 // no atomics.
 #include "dispatch/stubs/cost_volume/lookup.h"
 #include "kernels_cuda/cost_volume/lookup/tile.cuh"
@@ -32,7 +32,7 @@ __global__ void __launch_bounds__(kTileThreads, kTileBlocksPerMultiprocessor)
   Real slope[2] = {};
   for (int part = 0; part < plan.blocks_per_tile(); ++part) {
     const Tile tile(plan, blockIdx.x * plan.blocks_per_tile() + part);
-    span_dots<T, Stream>(plan, tile, spans);
+    tile_dots<T, Stream>(plan, tile, spans);
     if (plan.f1.contains(tile.row(pixel), tile.column(pixel))) {
       const Real fy = spans.placements.fy[pixel], fx = spans.placements.fx[pixel];
       const Real scale = Real(p.scale) / Real(1 << tile.level);

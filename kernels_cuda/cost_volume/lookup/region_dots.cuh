@@ -64,7 +64,7 @@ __device__ __forceinline__ void keep_spans(const LookupPlan& plan, const Tile& t
           region.point(first_point + unit * Stream::kUnitPitch + Sums::column(c / 2, c % 2));
 #pragma unroll
       for (int k = 0; k < 4; ++k) {
-        const bool inside = tile.spans(origin[k], point);
+        const bool inside = tile.in_span(origin[k], point);
         const unsigned index = base[k] + tile.rank(point);
         const float dot = sums[unit][k / 2].values[c / 2][k % 2 * 2 + c % 2];
         if constexpr (Adds) {
@@ -78,7 +78,7 @@ __device__ __forceinline__ void keep_spans(const LookupPlan& plan, const Tile& t
 }
 
 template <class T, class Stream>
-__device__ __forceinline__ void shared_dots(const LookupPlan& plan, const Tile& tile,
+__device__ __forceinline__ void region_dots(const LookupPlan& plan, const Tile& tile,
                                             const Region& region, const Spans<float>& spans) {
   constexpr int kPiece = kMostDepth<T> / kPerVector<T>;
   const int warp = warp_in_block();

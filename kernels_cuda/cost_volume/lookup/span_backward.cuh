@@ -10,8 +10,8 @@
 namespace percept::cuda {
 
 template <class T, class Real>
-__device__ __forceinline__ void scattered_backward(const BackwardParams& p, const Tile& tile,
-                                                   const Spans<Real>& spans) {
+__device__ __forceinline__ void span_backward(const BackwardParams& p, const Tile& tile,
+                                              const Spans<Real>& spans) {
   Real* span = spans.values + spread_pixel() * p.plan.span_pitch;
   spread<T>(p.plan.window, p.grad, tile, spans.placements,
             [&](int i, int j, Real weight) { span[i * tile.span_x + j] = weight; });

@@ -9,8 +9,8 @@ namespace percept::cuda {
 
 // Eight lanes read 128 bytes of a point at once, and keep several points in flight.
 template <class T, class Real>
-__device__ __forceinline__ void scattered_dots(const LookupPlan& plan, const Tile& tile,
-                                               const int2* origins, Real* dots) {
+__device__ __forceinline__ void span_dots(const LookupPlan& plan, const Tile& tile,
+                                          const int2* origins, Real* dots) {
   constexpr int kTeam = 8, kPoints = 10;
   const PixelMap& map = plan.levels[tile.level];
   const int member = threadIdx.x % kTeam;

@@ -61,15 +61,15 @@ struct Tile {
 
   // The blocks of a tile are neighbours in the grid, so they find its pixels in the L2 cache.
   __device__ __forceinline__ Tile(const LookupPlan& plan, unsigned block) {
-    first_tap_x = plan.patches_x.peel(block) * plan.patch_taps_x;
-    first_tap_y = plan.patches_y.peel(block) * plan.patch_taps_y;
+    first_tap_x = plan.panees_x.peel(block) * plan.pane_taps_x;
+    first_tap_y = plan.panees_y.peel(block) * plan.pane_taps_y;
     level = plan.level_count.peel(block);
     width_log2 = plan.tile_width_log2;
     x = plan.tiles_x.peel(block) << width_log2;
     y = plan.tiles_y.peel(block) << (kTilePixelsLog2 - width_log2);
     batch = static_cast<int>(block);
-    taps_y = min(plan.patch_taps_y, plan.window.y.taps - first_tap_y);
-    taps_x = min(plan.patch_taps_x, plan.window.x.taps - first_tap_x);
+    taps_y = min(plan.pane_taps_y, plan.window.y.taps - first_tap_y);
+    taps_x = min(plan.pane_taps_x, plan.window.x.taps - first_tap_x);
     span_y = plan.window.y.span(taps_y);
     span_x = plan.window.x.span(taps_x);
   }
@@ -78,7 +78,7 @@ struct Tile {
   __device__ __forceinline__ int column(int pixel) const {
     return x + (pixel & ((1 << width_log2) - 1));
   }
-  // Where a pixel's tap (0, j) of this patch is in the result or its gradient.
+  // Where a pixel's tap (0, j) of this pane is in the result or its gradient.
   template <class T>
   __device__ __forceinline__ T* in_volume(const dispatch::View<6>& volume, int pixel, int j) const {
     return volume.at<T>(batch, level, first_tap_y, first_tap_x + j, row(pixel), column(pixel));
@@ -86,7 +86,7 @@ struct Tile {
 
   __device__ __forceinline__ int span_points() const { return span_y * span_x; }
 
-  __device__ __forceinline__ bool spans(int2 origin, int2 point) const {
+  __device__ __forceinline__ bool in_span(int2 origin, int2 point) const {
     return static_cast<unsigned>(point.y) - origin.y < static_cast<unsigned>(span_y) &&
            static_cast<unsigned>(point.x) - origin.x < static_cast<unsigned>(span_x);
   }
@@ -130,8 +130,8 @@ struct Tile {
     return {box.y, box.x, box.w - box.y, width, (1U << 31) / width + 1};
   }
 
-  __device__ __forceinline__ bool shares(const Region& region) const {
-    return std::int64_t{region.height} * region.width <= kMostSpansShared * span_points();
+  __device__ __forceinline__ bool spans_overlap(const Region& region) const {
+    return std::int64_t{region.height} * region.width <= kMostSpansPerRegion * span_points();
   }
 
  private:

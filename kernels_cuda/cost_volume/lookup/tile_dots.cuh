@@ -14,8 +14,8 @@ namespace percept::cuda {
 // Chunks of whole cache lines are faster, unless halves of them make room for one more block.
 template <class T, class Body>
 void with_stream(const LookupPlan& plan, const dispatch::Context& context, const Body& body) {
-  using Wide = RowStream<8>;
-  using Narrow = RowStream<4>;
+  using Wide = ChunkStream<8>;
+  using Narrow = ChunkStream<4>;
   const int spans = Spans<RealOf<T>>::shared_bytes(plan);
   if constexpr (kSuitsTensorCores<T>) {
     for (int blocks = 1; plan.tensor_cores && blocks <= kTileBlocksPerMultiprocessor; ++blocks) {
@@ -30,18 +30,18 @@ void with_stream(const LookupPlan& plan, const dispatch::Context& context, const
 
 // Places the tile and fills the spans; points outside the level give 0. Ends with a barrier.
 template <class T, class Stream, class Real>
-__device__ __forceinline__ void span_dots(const LookupPlan& plan, const Tile& tile,
+__device__ __forceinline__ void tile_dots(const LookupPlan& plan, const Tile& tile,
                                           const Spans<Real>& spans) {
   spans.clear();
   const Region region = tile.place(plan, spans.placements);
   if (region.width == 0 || plan.vectors == 0) return;
   if constexpr (kAmpere && kSuitsTensorCores<T>) {
-    if (plan.tensor_cores && tile.shares(region)) {
-      shared_dots<T, Stream>(plan, tile, region, spans);
+    if (plan.tensor_cores && tile.spans_overlap(region)) {
+      region_dots<T, Stream>(plan, tile, region, spans);
       return __syncthreads();
     }
   }
-  scattered_dots<T>(plan, tile, spans.placements.origin, spans.values);
+  span_dots<T>(plan, tile, spans.placements.origin, spans.values);
   __syncthreads();
 }
 

@@ -18,8 +18,8 @@ inline constexpr int kBandWarps = 8;
 inline constexpr int kBandThreads = kBandWarps * kWarp;
 inline constexpr int kWarpPixels = 16;
 
-// A block's first pixel.
-struct BandTile {
+// Of a tile, or of a warp's share of one.
+struct FirstPixel {
   int batch, y, x;
 };
 
@@ -45,7 +45,7 @@ struct BandGrid {
   __host__ __device__ int tile_columns() const { return warps_across * warp_columns; }
   std::int64_t tiles() const { return std::int64_t{tiles_across} * tiles_down * phases; }
 
-  __device__ __forceinline__ BandTile tile(unsigned block) const {
+  __device__ __forceinline__ FirstPixel tile(unsigned block) const {
     const int x = tiles_across.peel(block) * tile_columns();
     const int down = tiles_down.peel(block) * tile_rows();
     const int y = phases.peel(block) + down * row_step;

@@ -40,7 +40,7 @@ template <class T, int Count>
 class WeightStream {
  public:
   __device__ __forceinline__ WeightStream(const GatherParams& p, const Gather& gather,
-                                          BandTile corner, int first_shift, int first_t, T* band)
+                                          FirstPixel corner, int first_shift, int first_t, T* band)
       : i_(first_t - p.grid.row_of(pixel())),
         vertical_shifts_(gather.shifts.y.count),
         step_(2 * gather.shifts.x.step) {
@@ -102,7 +102,7 @@ template <class T>
 class SourceStream {
  public:
   __device__ __forceinline__ SourceStream(const GatherParams& p, const Gather& gather,
-                                          BandTile corner, int first_channel, int channels)
+                                          FirstPixel corner, int first_channel, int channels)
       : p_(p) {
     unsigned channel = threadIdx.x;
     const int column = p.row_quads.peel(channel) * kQuad, x = corner.x + column;
@@ -144,7 +144,7 @@ template <class T, int Units, int Weights>
 class BandGather {
  public:
   __device__ __forceinline__ BandGather(const GatherParams& p, const Gather& gather,
-                                        int first_channel, BandTile tile)
+                                        int first_channel, FirstPixel tile)
       : p_(p),
         gather_(gather),
         tile_(tile),
@@ -236,7 +236,7 @@ class BandGather {
 
   const GatherParams& p_;
   const Gather& gather_;
-  const BandTile tile_;
+  const FirstPixel tile_;
   const int first_channel_, channels_, warp_column_;
   T *const band_, *const stages_;
   Sums sums_[Units];

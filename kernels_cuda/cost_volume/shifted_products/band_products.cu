@@ -1,9 +1,9 @@
 // Dot products at fixed shifts on tensor cores (band.cuh), straight from rows of NCHW.
 //
-// A unit is a warp's 16 pixels by 16 columns of one row of f2. A warp holds the whole stretch of as
-// many rows as its registers allow. The block streams its pixels and the region of f2 that its
-// warps need through shared memory, one step of channels at a time. Each warp then takes the band
-// out of its sums through shared memory, which turns diagonals into rows of the result.
+// A warp multiplies its 16 pixels by units of 16 points of one row of f2. A warp holds the whole
+// stretch of as many rows as its registers allow. The block streams its pixels and the region of f2
+// that its warps need through shared memory, one step of channels at a time. Each warp then takes
+// the band out of its sums through shared memory, which turns diagonals into rows of the result.
 #include <limits>
 
 #include "kernels_cuda/cost_volume/shifted_products/band.cuh"
@@ -55,7 +55,7 @@ struct BandParams : dispatch::ShiftedProductsArgs {
 
 // Row t of f2 is shift t of a warp's upper pixels, and shift t - 1 of its lower ones.
 struct Block {
-  BandTile tile;
+  FirstPixel tile;
   int first_t, rows, first_shift, shifts;
   int region_y, region_x;
 

@@ -40,26 +40,26 @@ __global__ void __launch_bounds__(PlaneOfQuads::kThreads, sizeof(T) == 8 ? 2 : 4
   for (int last = p.shifts.x.count - 1; last >= 0;) {
     const ShiftRun run(p.shifts.x, p.pattern, last);
     const T *f1 = first_own, *f2 = first_other;
-    Real sums[ShiftRun::kSlots][kQuad] = {};
+    Real sums[ShiftRun::kDiagonals][kQuad] = {};
 #pragma unroll 2
     for (int c = 0; c < channels; ++c, f1 += p.f1.stride[1], f2 += p.f2.stride[1]) {
       const Quad<T> own = Whole ? load_vector<T, kQuad>(f1) : load_quad<false>(f1, at.x, width);
-      Real window[ShiftRun::kWindow];
-      run.load_window<Whole>(f2, at.x, width, window);
+      Real stretch[ShiftRun::kStretch];
+      run.load_stretch<Whole>(f2, at.x, width, stretch);
 #pragma unroll
-      for (int slot = 0; slot < ShiftRun::kSlots; ++slot) {
+      for (int diagonal = 0; diagonal < ShiftRun::kDiagonals; ++diagonal) {
 #pragma unroll
-        for (int k = 0; k < kQuad; ++k) sums[slot][k] += Real(own[k]) * window[1 + slot + k];
+        for (int k = 0; k < kQuad; ++k)
+          sums[diagonal][k] += Real(own[k]) * stretch[1 + diagonal + k];
       }
     }
-    // Sums outside the image are 0 already, unless f1 is not finite, which any slot shows.
+    // Sums outside the image are 0 already, unless f1 is not finite, which any diagonal shows.
     if (!std::isfinite(sums[0][0] + sums[0][1] + sums[0][2] + sums[0][3]))
       run.clip(at.x, width, sums);
-    run.for_each_slot(out + last * p.out.stride[2], p.out.stride[2],
-                      [&](int slot, bool used, T* plane) {
-                        if (used)
-                          store_quad<Whole>(plane, at.x, width, scaled<T>(scale, sums[slot]));
-                      });
+    run.for_each_diagonal(
+        out + last * p.out.stride[2], p.out.stride[2], [&](int diagonal, bool used, T* plane) {
+          if (used) store_quad<Whole>(plane, at.x, width, scaled<T>(scale, sums[diagonal]));
+        });
     last -= run.shifts_used();
   }
 }

@@ -1,7 +1,7 @@
 // The gradients of the shifted products on tensor cores, where all shifts lie along the row.
 //
 // A row's weights are then one band matrix W[pixel][point], and the gradients are f2 * W^T and
-// f1 * W. A block lays out the band of a piece of the row once, for both, and takes the channels
+// f1 * W. A block lays out the band of a tile of the row once, for both, and takes the channels
 // through it 16 at a time. In half precision that suits even a group of 8 channels.
 #include "kernels_cuda/cost_volume/shifted_products/band.cuh"
 #include "kernels_cuda/cost_volume/shifted_products/kernels.cuh"
@@ -13,21 +13,21 @@ namespace {
 using dispatch::ceil_div;
 using dispatch::round_up;
 
-constexpr int kSide = 16;  // of a warp's product: channels, and pixels
+constexpr int kUnit = 16;  // of a warp's product: channels, and pixels
 
-// The weights of this many pixels are fetched at once: those of a piece, and of its margins.
+// The weights of this many pixels are fetched at once: those of a tile, and of its margins.
 constexpr int kMostPixels = 256;
 
 struct RowParams : dispatch::ShiftedProductsBackwardArgs {
-  int back, ahead;  // the shifts' reach, rounded up so that the sum is a multiple of kSide
-  int piece;        // pixels
+  int back, ahead;  // the shifts' reach, rounded up so that the sum is a multiple of kUnit
+  int tile_width;   // pixels
   int band_pitch, row_pitch, slab_rows;
-  Extent pieces, height;
+  Extent tiles, height;
   int shared_bytes = 0;
 
   __host__ __device__ int reach() const { return back + ahead; }
   // Rows overlap: each starts with the zeros that end the one before.
-  __host__ __device__ int band_size() const { return (piece + reach()) * (band_pitch + 1); }
+  __host__ __device__ int band_size() const { return (tile_width + reach()) * (band_pitch + 1); }
   __host__ __device__ int slab_size() const { return slab_rows * row_pitch; }
 };
 
@@ -36,7 +36,7 @@ class RowGather {
  public:
   __device__ __forceinline__ RowGather(const RowParams& p, unsigned block)
       : p_(p),
-        x_(p.pieces.peel(block) * p.piece),
+        x_(p.tiles.peel(block) * p.tile_width),
         y_(p.height.peel(block)),
         batch_(static_cast<int>(block)),
         width_(static_cast<int>(p.f1.size[3])),
@@ -50,10 +50,10 @@ class RowGather {
       __syncthreads();
       fetch(0, stage);
     });
-    for (int first = 0; first < channels_; first += kSide) {
+    for (int first = 0; first < channels_; first += kUnit) {
       await_copies<0>();
       __syncthreads();
-      if (first + kSide < channels_) fetch(first + kSide, other_stage);
+      if (first + kUnit < channels_) fetch(first + kUnit, other_stage);
       if (warp_in_block() % 2 == 0) {
         if (p_.grad_f1) gather<false>(stage, first);
       } else if (p_.grad_f2) {
@@ -68,7 +68,7 @@ class RowGather {
   static constexpr int kQuadsAcross = kMostPixels / kQuad;
   static constexpr int kPlanesAtOnce = kBandThreads / kQuadsAcross;
 
-  // Both count from the piece's first.
+  // Both count from the tile's first.
   __device__ __forceinline__ T* weight(int pixel, int point) const {
     return band_ + (pixel + p_.ahead) * p_.band_pitch + point + p_.reach();
   }
@@ -78,11 +78,11 @@ class RowGather {
     const auto copy = [&](const dispatch::View<4>& map, int left, T* slab) {
       const int x = max(left, 0) + threadIdx.x % kQuadsAcross * kQuad;
       const int row = threadIdx.x / kQuadsAcross;
-      const int rows = x < min(left + p_.piece + p_.reach(), width_) ? channels_ - first : 0;
+      const int rows = x < min(left + p_.tile_width + p_.reach(), width_) ? channels_ - first : 0;
       const T* source = map.at<const T>(batch_, first + row, y_) + x;
       T* target = slab + row * p_.row_pitch + x - left;
 #pragma unroll
-      for (int i = 0; i < kSide && row + i < rows; i += kPlanesAtOnce) {
+      for (int i = 0; i < kUnit && row + i < rows; i += kPlanesAtOnce) {
         stage_quad<true>(target + i * p_.row_pitch, source + i * map.stride[1], kQuad);
       }
     };
@@ -99,7 +99,7 @@ class RowGather {
     const dispatch::ShiftAxis shifts = p_.shifts.x;
     const int lane = threadIdx.x % kWarp, warp = threadIdx.x / kWarp;
     const int x = max(x_ - p_.ahead, 0) + (warp / 2 * 16 + lane % 16) * kQuad;
-    const int count = x < min(x_ + p_.piece + p_.back, width_) ? shifts.count : 0;
+    const int count = x < min(x_ + p_.tile_width + p_.back, width_) ? shifts.count : 0;
     const int own = warp % 2 + lane / 16 * 2;
     const T* plane = p_.grad.at<const T>(batch_, 0, own, y_) + x;
     const std::int64_t stride = kPlanesAtOnce * p_.grad.stride[2];
@@ -132,18 +132,18 @@ class RowGather {
   template <bool OfPoints>
   __device__ __forceinline__ void gather(const T* slab, int first_channel) const {
     const dispatch::View<4>& target = OfPoints ? p_.grad_f2 : p_.grad_f1;
-    const int rows = min(kSide, channels_ - first_channel), margin = OfPoints ? p_.ahead : p_.back;
-    const int columns = min(p_.piece, width_ - x_);
+    const int rows = min(kUnit, channels_ - first_channel), margin = OfPoints ? p_.ahead : p_.back;
+    const int columns = min(p_.tile_width, width_ - x_);
     const float scale = pinned(static_cast<float>(p_.scale));
     T* out =
         pinned(target.at<T>(batch_, first_channel + Sums::row(0), y_) + x_ + Sums::run_column());
 #pragma unroll 1
-    for (int column = warp_in_block() / 2 * kSide; column < columns;
-         column += kBandWarps / 2 * kSide) {
-      const int end = min(column + kSide + p_.reach(), width_ - x_ + margin);
+    for (int column = warp_in_block() / 2 * kUnit; column < columns;
+         column += kBandWarps / 2 * kUnit) {
+      const int end = min(column + kUnit + p_.reach(), width_ - x_ + margin);
       Sums sums;
 #pragma unroll 1
-      for (int at = max(column, max(margin - x_, 0) / kSide * kSide); at < end;
+      for (int at = max(column, max(margin - x_, 0) / kUnit * kUnit); at < end;
            at += kStepDepth<T>) {
         const auto channels = load_fragment<T, Side::kLeft>([&](int row, int vector) {
           return slab + min(row, rows - 1) * p_.row_pitch + vector * kPerVector<T> + at;
@@ -177,22 +177,22 @@ __global__ void __launch_bounds__(kBandThreads, sizeof(T) == 2 ? 4 : 2)
 }
 
 RowParams cut_rows(const dispatch::ShiftedProductsBackwardArgs& args, int back, int reach,
-                   int pieces) {
+                   int tiles) {
   const auto width = static_cast<int>(args.f1.size[3]),
              channels = static_cast<int>(args.f1.size[1]);
-  const int piece = round_up(ceil_div(width, pieces), kSide);
+  const int tile_width = round_up(ceil_div(width, tiles), kUnit);
   const int bytes = element_size(args.f1.dtype);
   RowParams params{args,
                    back,
                    reach - back,
-                   piece,
-                   transposed_pitch(kSide + reach),
-                   piece + reach + kVectorBytes / bytes,
-                   std::min(channels, kSide),
-                   ceil_div(width, piece),
+                   tile_width,
+                   transposed_pitch(kUnit + reach),
+                   tile_width + reach + kVectorBytes / bytes,
+                   std::min(channels, kUnit),
+                   ceil_div(width, tile_width),
                    args.f1.size[2]};
   params.shared_bytes =
-      (params.band_size() + (channels > kSide ? 4 : 2) * params.slab_size()) * bytes;
+      (params.band_size() + (channels > kUnit ? 4 : 2) * params.slab_size()) * bytes;
   return params;
 }
 
@@ -200,32 +200,32 @@ RowParams cut_rows(const dispatch::ShiftedProductsBackwardArgs& args, int back, 
 
 bool try_row_gather(const dispatch::ShiftedProductsBackwardArgs& args, dispatch::Context& context) {
   // float32 has twice the band and twice the products, which only a whole slab repays.
-  if (args.f1.dtype == dispatch::DType::kFloat32 && args.f1.size[1] < kSide) return false;
+  if (args.f1.dtype == dispatch::DType::kFloat32 && args.f1.size[1] < kUnit) return false;
   const dispatch::ShiftAxis shifts = args.shifts.x;
   const int back = round_up(std::max(-shifts.first, 0), 8);
-  const int reach = round_up(back + std::max(shifts[shifts.count - 1], 0), kSide);
+  const int reach = round_up(back + std::max(shifts[shifts.count - 1], 0), kUnit);
   if (args.shifts.y.count > 1 || args.shifts.y.first != 0 || shifts.step > 1 ||
       reach > kMostPixels / 2 || !has_tensor_cores(context, args.f1.dtype) ||
       !have_whole_quads(args.f1, args.f2, args.grad, args.grad_f1, args.grad_f2)) {
     return false;
   }
   const auto width = static_cast<int>(args.f1.size[3]);
-  int pieces = width <= kMostPixels ? 1 : ceil_div(width, kMostPixels - reach);
-  RowParams params = cut_rows(args, back, reach, pieces);
-  // Halving the pieces is worth their margins where that makes room for a second block, or a first.
+  int tiles = width <= kMostPixels ? 1 : ceil_div(width, kMostPixels - reach);
+  RowParams params = cut_rows(args, back, reach, tiles);
+  // Halving the tiles is worth their margins where that makes room for a second block, or a first.
   const DeviceTraits& device = device_traits(context);
   for (const int room : {device.shared_bytes_for(2), device.shared_bytes, device.shared_bytes}) {
     if (params.shared_bytes <= room) break;
-    const RowParams halved = cut_rows(args, back, reach, 2 * pieces);
+    const RowParams halved = cut_rows(args, back, reach, 2 * tiles);
     if (halved.shared_bytes <= room || params.shared_bytes > device.shared_bytes) {
-      params = halved, pieces *= 2;
+      params = halved, tiles *= 2;
     }
   }
   if (params.shared_bytes > device.shared_bytes) return false;
   with_stored(args.f1.dtype, [&]<class T>(T) {
     if constexpr (kSuitsTensorCores<T>) {
       launch(context, row_gather_kernel<T>,
-             {args.f1.size[0] * params.height * params.pieces, kBandThreads, params.shared_bytes},
+             {args.f1.size[0] * params.height * params.tiles, kBandThreads, params.shared_bytes},
              params);
     }
   });

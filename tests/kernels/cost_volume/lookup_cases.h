@@ -20,7 +20,7 @@ struct LookupCase {
   bool bilinear = true;
   Anchor anchor = Anchor::kOffset;
   int levels = 1;
-  double spread = 1;     // of the positions, in pixels
+  double deviation = 1;  // of the positions, in pixels
   bool hostile = false;  // with NaN, infinite and huge positions
   Layout layout = Layout::kContiguous;
 
@@ -41,15 +41,20 @@ inline const LookupCase kLookupCases[] = {
     {.name = "OneTap", .radius_y = 0, .radius_x = 0},
     {.name = "Dilated", .radius_y = 2, .radius_x = 5, .dilation = 3},
     {.name = "DilatedNearest", .radius_y = 3, .radius_x = 1, .dilation = 2, .bilinear = false},
-    {.name = "ManyPatches", .channels = 3, .radius_y = 9, .radius_x = 10},
+    {.name = "ManyPanes", .channels = 3, .radius_y = 9, .radius_x = 10},
     {.name = "OneRow",
      .channels = 9,
      .width = 70,
      .radius_y = 0,
      .radius_x = 70,
      .bilinear = false},
-    {.name = "Rough", .channels = 9, .height = 25, .width = 33, .spread = 5},
-    {.name = "Scattered", .channels = 17, .height = 33, .width = 45, .radius_y = 1, .spread = 15},
+    {.name = "Rough", .channels = 9, .height = 25, .width = 33, .deviation = 5},
+    {.name = "Scattered",
+     .channels = 17,
+     .height = 33,
+     .width = 45,
+     .radius_y = 1,
+     .deviation = 15},
     {.name = "Hostile", .hostile = true},
     {.name = "HostileNearest", .bilinear = false, .hostile = true},
     {.name = "Flow",
@@ -86,7 +91,7 @@ struct LookupProblem {
       for (const int axis : {0, 1}) {
         const double base = !absolute ? 0 : axis == 0 ? x : y;
         position(b, axis, y, x) =
-            rounded_to(position_type, base + c.spread * position(b, axis, y, x));
+            rounded_to(position_type, base + c.deviation * position(b, axis, y, x));
       }
     });
     if (c.hostile) {
