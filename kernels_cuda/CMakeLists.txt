@@ -1,4 +1,5 @@
 add_library(percept_cuda_kernels OBJECT
+  choice.cu
   runtime.cu
   contour/affinity.cu
   contour/block_products.cu
