@@ -14,14 +14,17 @@ add_library(percept_cuda_kernels OBJECT
   cost_volume/concat/backward.cu
   cost_volume/concat/forward.cu
   cost_volume/lookup/backward.cu
+  cost_volume/lookup/choose.cu
   cost_volume/lookup/forward.cu
   cost_volume/lookup/gradients.cu
   cost_volume/lookup/magnitudes.cu
   cost_volume/lookup/pixels.cu
   cost_volume/lookup/plan.cu
   cost_volume/lookup/position_grad.cu
+  cost_volume/shifted_products/backward.cu
   cost_volume/shifted_products/band_gather.cu
   cost_volume/shifted_products/band_products.cu
+  cost_volume/shifted_products/forward.cu
   cost_volume/shifted_products/quad_gather.cu
   cost_volume/shifted_products/quad_products.cu
   cost_volume/shifted_products/row_gather.cu

@@ -13,6 +13,7 @@
 #include <numeric>
 
 #include "dispatch/arithmetic.h"
+#include "kernels_cuda/choice.h"
 #include "kernels_cuda/norm/affine.cuh"
 #include "kernels_cuda/ptx.cuh"
 #include "kernels_cuda/runtime.cuh"
@@ -164,6 +165,12 @@ __global__ void __launch_bounds__(kThreads, resident_blocks(Residual))
   vectors.finish([&](int) { return [&](int k) { return table[k * (kWarp + 1) + lane]; }; });
 }
 
+Kernel choose_kernel(const dispatch::BatchNormArgs& args) {
+  const bool planes_hold_a_vector = args.inner() * element_size(args.x.dtype) >= kVectorBytes;
+  return choose(args.x.dtype, args.x.size,
+                {{Kernel::kBatchNormPlanes, planes_hold_a_vector}, {Kernel::kBatchNormColumns}});
+}
+
 template <class T>
 void normalize(const dispatch::BatchNormArgs& args, dispatch::Context& context) {
   constexpr std::int64_t kCount = kPerVector<T>, kStretch = kBlockVectors * kCount;
@@ -172,7 +179,7 @@ void normalize(const dispatch::BatchNormArgs& args, dispatch::Context& context) 
   const bool aligned =
       (address(args.x) | address(args.residual) | address(args.out)) % kVectorBytes == 0;
   NormParams params{args, args.x.numel(), 0, {}, std::min(args.inner(), kStretch), aligned};
-  if (args.inner() >= kCount) {
+  if (choose_kernel(args) == Kernel::kBatchNormPlanes) {
     const int planes = static_cast<int>(kStretch / params.plane) + 3;
     return launch(context, args.residual ? planes_kernel<T, true> : planes_kernel<T, false>,
                   {ceil_div(params.total, kStretch), kThreads, planes * kEntry}, params);

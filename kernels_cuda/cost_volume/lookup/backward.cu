@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "dispatch/stubs/cost_volume/lookup.h"
+#include "kernels_cuda/cost_volume/lookup/choose.cuh"
 #include "kernels_cuda/cost_volume/lookup/gradients.cuh"
 #include "kernels_cuda/cost_volume/lookup/magnitudes.cuh"
 #include "kernels_cuda/cost_volume/lookup/region_backward.cuh"
@@ -26,7 +27,7 @@ __global__ void __launch_bounds__(kTileThreads, kTileBlocksPerMultiprocessor)
   const Region region = tile.place(p.plan, spans.placements);
   if (region.width == 0) return;
   if constexpr (kAmpere && kSuitsTensorCores<T>) {
-    if (tile.spans_overlap(region)) {
+    if (p.plan.tensor_cores && tile.spans_overlap(region)) {
 #pragma unroll 1
       for (int first = 0; first < region.points(); first += p.most_points) {
         RegionBackward<T>(p, tile, region, spans.placements, first).run();
@@ -74,6 +75,8 @@ void lookup_backward(const dispatch::LookupBackwardArgs& args, dispatch::Context
                         0,
                         slabs,
                         std::max(kTileWarps / (2 * slabs), 1)};
+  params.plan.tensor_cores =
+      choose_backward_kernel(args.f1, context) == Kernel::kLookupBackwardRegion;
   Gradients gradients(args.f1);
   gradients.include(args.grad_f1, args.scale, of_pixels);
   for (int l = 0; l < args.level_count; ++l) {

@@ -101,4 +101,8 @@ class ChunkStream {
   int first_point_ = 0, first_vector_ = 0, fetch_stage_ = 0;
 };
 
+// Chunks of whole cache lines are faster, unless halves of them make room for one more block.
+using WideStream = ChunkStream<8>;
+using NarrowStream = ChunkStream<4>;
+
 }  // namespace percept::cuda

@@ -5,6 +5,7 @@
 // blends them into taps there. All levels take one launch.
 #include "dispatch/stubs/cost_volume/lookup.h"
 
+#include "kernels_cuda/cost_volume/lookup/choose.cuh"
 #include "kernels_cuda/cost_volume/lookup/tile.cuh"
 #include "kernels_cuda/cost_volume/lookup/tile_dots.cuh"
 #include "kernels_cuda/runtime.cuh"
@@ -59,9 +60,11 @@ __global__ void __launch_bounds__(kTileThreads, kTileBlocksPerMultiprocessor)
 }
 
 void lookup(const dispatch::LookupArgs& args, dispatch::Context& context) {
-  const LookupPlan plan(args, context);
+  LookupPlan plan(args, context);
+  const Kernel kernel = choose_dots_kernel(plan, args.f1, context);
+  plan.tensor_cores = kernel != Kernel::kLookupSpans;
   with_stored(args.f1.dtype, [&]<class T>(T) {
-    with_stream<T>(plan, context, [&]<class Stream>(std::type_identity<Stream>, int bytes) {
+    with_stream<T>(kernel, plan, [&]<class Stream>(std::type_identity<Stream>, int bytes) {
       const Grid grid{plan.tiles() * plan.blocks_per_tile(), kTileThreads, bytes};
       launch(context, lookup_kernel<T, Stream>, grid, {plan, args.out, args.scale});
     });

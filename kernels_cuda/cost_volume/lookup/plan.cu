@@ -1,7 +1,7 @@
 // Chooses the tiles and panees of a lookup.
 #include "kernels_cuda/cost_volume/lookup/plan.cuh"
 
-#include "kernels_cuda/tensor_core.cuh"
+#include "dispatch/arithmetic.h"
 
 namespace percept::cuda {
 
@@ -43,8 +43,6 @@ LookupPlan::LookupPlan(const dispatch::LookupInputs& in, dispatch::Context& cont
   }
   tiles_y = ceil_div(f1.height, kTilePixels >> tile_width_log2);
   tiles_x = ceil_div(f1.width, 1 << tile_width_log2);
-
-  tensor_cores = has_tensor_cores(context, in.f1.dtype);
 }
 
 }  // namespace percept::cuda

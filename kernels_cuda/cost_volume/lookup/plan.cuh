@@ -40,8 +40,8 @@ struct LookupPlan {
   dispatch::Window window;
   int tile_width_log2, pane_taps_y, pane_taps_x;
   Extent tiles_y, tiles_x, panees_y, panees_x;
-  int span_pitch;  // odd, so that the same point of 32 pixels' spans lies in 32 banks
-  bool tensor_cores;
+  int span_pitch;             // odd, so that the same point of 32 pixels' spans lies in 32 banks
+  bool tensor_cores = false;  // follows the choice of kernel (choose.cuh)
 
   LookupPlan(const dispatch::LookupInputs& in, dispatch::Context& context);
 

@@ -2,6 +2,7 @@
 // forward pass blends. A block goes through all levels and panees of its tile, so the sum needs
 // no atomics.
 #include "dispatch/stubs/cost_volume/lookup.h"
+#include "kernels_cuda/cost_volume/lookup/choose.cuh"
 #include "kernels_cuda/cost_volume/lookup/tile.cuh"
 #include "kernels_cuda/cost_volume/lookup/tile_dots.cuh"
 #include "kernels_cuda/runtime.cuh"
@@ -62,9 +63,11 @@ __global__ void __launch_bounds__(kTileThreads, kTileBlocksPerMultiprocessor)
 }
 
 void position_grad(const dispatch::LookupPositionGradArgs& args, dispatch::Context& context) {
-  const LookupPlan plan(args, context);
+  LookupPlan plan(args, context);
+  const Kernel kernel = choose_dots_kernel(plan, args.f1, context);
+  plan.tensor_cores = kernel != Kernel::kLookupSpans;
   with_stored(args.f1.dtype, [&]<class T>(T) {
-    with_stream<T>(plan, context, [&]<class Stream>(std::type_identity<Stream>, int bytes) {
+    with_stream<T>(kernel, plan, [&]<class Stream>(std::type_identity<Stream>, int bytes) {
       launch(context, position_grad_kernel<T, Stream>, {plan.tiles(), kTileThreads, bytes},
              {plan, args.grad, args.grad_position, args.scale});
     });

@@ -5,27 +5,24 @@
 
 #include <type_traits>
 
+#include "kernels_cuda/choice.h"
 #include "kernels_cuda/cost_volume/lookup/region_dots.cuh"
 #include "kernels_cuda/cost_volume/lookup/span_dots.cuh"
 
 namespace percept::cuda {
 
-// Calls body(std::type_identity<Stream>, shared bytes) with the stream that suits the device.
-// Chunks of whole cache lines are faster, unless halves of them make room for one more block.
+// Calls body(std::type_identity<Stream>, shared bytes) with what `kernel` is compiled for and
+// needs. Without tensor cores no stream runs, so either will do.
 template <class T, class Body>
-void with_stream(const LookupPlan& plan, const dispatch::Context& context, const Body& body) {
-  using Wide = ChunkStream<8>;
-  using Narrow = ChunkStream<4>;
+void with_stream(Kernel kernel, const LookupPlan& plan, const Body& body) {
   const int spans = Spans<RealOf<T>>::shared_bytes(plan);
   if constexpr (kSuitsTensorCores<T>) {
-    for (int blocks = 1; plan.tensor_cores && blocks <= kTileBlocksPerMultiprocessor; ++blocks) {
-      const int room = device_traits(context).shared_bytes_for(blocks) - spans;
-      if (Narrow::kBytes <= room && room < Wide::kBytes) {
-        return body(std::type_identity<Narrow>{}, spans + Narrow::kBytes);
-      }
+    if (kernel == Kernel::kLookupNarrow) {
+      return body(std::type_identity<NarrowStream>{}, spans + NarrowStream::kBytes);
     }
   }
-  body(std::type_identity<Wide>{}, spans + (plan.tensor_cores ? Wide::kBytes : 0));
+  body(std::type_identity<WideStream>{},
+       spans + (kernel == Kernel::kLookupWide ? WideStream::kBytes : 0));
 }
 
 // Places the tile and fills the spans; points outside the level give 0. Ends with a barrier.

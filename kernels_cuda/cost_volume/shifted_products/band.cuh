@@ -14,9 +14,14 @@
 
 namespace percept::cuda {
 
+// Eight warps make a tile of 128 pixels, and may have 128 registers a lane with two blocks
+// resident.
 inline constexpr int kBandWarps = 8;
 inline constexpr int kBandThreads = kBandWarps * kWarp;
-inline constexpr int kWarpPixels = 16;
+inline constexpr int kWarpPixels = 16;  // one side of a tensor-core product
+
+// Beyond it, too little of a matrix lies on the band, and a stretch may not hold a group of shifts.
+inline constexpr int kWidestBandStep = 8;
 
 // Of a tile, or of a warp's share of one.
 struct FirstPixel {

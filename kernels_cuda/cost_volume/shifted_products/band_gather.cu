@@ -5,7 +5,7 @@
 // and multiplies a slab of channels of its stretch by it. The next pass's row and weights are on
 // their way meanwhile.
 #include "kernels_cuda/cost_volume/shifted_products/band.cuh"
-#include "kernels_cuda/cost_volume/shifted_products/kernels.cuh"
+#include "kernels_cuda/cost_volume/shifted_products/kernels.h"
 #include "kernels_cuda/tensor_core.cuh"
 
 namespace percept::cuda {
@@ -19,6 +19,10 @@ constexpr int kLongestStretch = 48;
 
 // Per lane, two of which share a pixel: enough for PWC-Net's 9 shifts, and for FlowNetC's 21.
 constexpr int kFewWeights = 5, kMostWeights = 12;
+
+// In channels. The wide slab lays out each band half as often, but must leave room for a second
+// block.
+constexpr int kNarrowSlab = 32, kWideSlab = 64;
 
 template <class T>
 constexpr int kBandPitch = kLongestStretch + kPerVector<T>;
@@ -253,57 +257,73 @@ __global__ void __launch_bounds__(kBandThreads, sizeof(T) * Units > 8 ? 2 : 3)
   }
 }
 
+// How a call is laid out in shared memory.
 template <class T>
-bool try_gather(const dispatch::ShiftedProductsBackwardArgs& args, dispatch::Context& context) {
-  const BandGrid grid(args.f1, args.shifts.y, kBandWarps);
-  const int skew = std::max(skew_of(args.shifts.x), skew_of(args.shifts.x.mirrored()));
-  const ShiftGroups groups(args.shifts.x, skew, grid.warp_columns, kLongestStretch,
-                           2 * kMostWeights);
-  const int stretch = round_up(groups.stretch, kStepDepth<T>);
-  const int columns = grid.tile_columns() - grid.warp_columns + stretch;
-  const int row_pitch = (columns / kPerVector<T> | 1) * kPerVector<T>;
-  const auto shared_bytes = [&](int slab) -> int {
-    return (kBandWarps * kWarpPixels * kBandPitch<T> + 2 * slab * row_pitch) * sizeof(T);
-  };
-  // The wider slab lays out each band half as often, but must leave room for a second block.
-  const DeviceTraits& device = device_traits(context);
-  const int slab = args.f1.size[1] > 32 && shared_bytes(64) <= device.shared_bytes_for(2) ? 64 : 32;
-  if (shared_bytes(slab) > device.shared_bytes) return false;
+struct Plan {
+  BandGrid grid;
+  ShiftGroups groups;
+  int stretch, columns, row_pitch;
 
+  explicit Plan(const dispatch::ShiftedProductsBackwardArgs& args)
+      : grid(args.f1, args.shifts.y, kBandWarps),
+        groups(args.shifts.x, std::max(skew_of(args.shifts.x), skew_of(args.shifts.x.mirrored())),
+               grid.warp_columns, kLongestStretch, 2 * kMostWeights),
+        stretch(round_up(groups.stretch, kStepDepth<T>)),
+        columns(grid.tile_columns() - grid.warp_columns + stretch),
+        row_pitch((columns / kPerVector<T> | 1) * kPerVector<T>) {}
+
+  int shared_bytes(int slab) const {
+    return (kBandWarps * kWarpPixels * kBandPitch<T> + 2 * slab * row_pitch) * sizeof(T);
+  }
+};
+
+template <class T, int Slab>
+auto kernel_for(const ShiftGroups& groups) {
+  return groups.size <= 2 * kFewWeights ? band_gather_kernel<T, Slab / 16, kFewWeights>
+                                        : band_gather_kernel<T, Slab / 16, kMostWeights>;
+}
+
+template <class T>
+void launch_typed(const dispatch::ShiftedProductsBackwardArgs& args, dispatch::Context& context) {
+  const Plan<T> plan(args);
+  const bool wide = args.f1.size[1] > kNarrowSlab &&
+                    plan.shared_bytes(kWideSlab) <= device_traits(context).shared_bytes_for(2);
+  const int slab = wide ? kWideSlab : kNarrowSlab;
   GatherParams params{{},
-                      grid,
+                      plan.grid,
                       {},
                       ceil_div(args.f1.size[1], slab),
-                      columns / kQuad,
-                      kBandThreads / (columns / kQuad),
-                      groups.size,
-                      stretch,
-                      row_pitch,
+                      plan.columns / kQuad,
+                      kBandThreads / (plan.columns / kQuad),
+                      plan.groups.size,
+                      plan.stretch,
+                      plan.row_pitch,
                       static_cast<float>(args.scale),
                       have_whole_quads(args.f1, args.f2, args.grad_f1, args.grad_f2)};
   params.count = args.list(params.gathers);
-  const bool few = groups.size <= 2 * kFewWeights;
-  const auto kernel =
-      slab == 64
-          ? (few ? band_gather_kernel<T, 4, kFewWeights> : band_gather_kernel<T, 4, kMostWeights>)
-          : (few ? band_gather_kernel<T, 2, kFewWeights> : band_gather_kernel<T, 2, kMostWeights>);
-  launch(context, kernel,
-         {args.f1.size[0] * grid.tiles() * params.count * params.slabs, kBandThreads,
-          shared_bytes(slab)},
+  launch(context,
+         wide ? kernel_for<T, kWideSlab>(plan.groups) : kernel_for<T, kNarrowSlab>(plan.groups),
+         {args.f1.size[0] * plan.grid.tiles() * params.count * params.slabs, kBandThreads,
+          plan.shared_bytes(slab)},
          params);
-  return true;
 }
 
 }  // namespace
 
-bool try_band_gather(const dispatch::ShiftedProductsBackwardArgs& args,
-                     dispatch::Context& context) {
-  if (!suits_bands(args.f1, args.shifts, context)) return false;
-  bool launched = false;
+bool band_gather_can_serve(const dispatch::ShiftedProductsBackwardArgs& args,
+                           const dispatch::Context& context) {
+  if (args.shifts.x.step > kWidestBandStep || !has_tensor_cores(context, args.f1.dtype))
+    return false;
+  int bytes = 0;
+  with_stored(args.f1.dtype, [&]<class T>(T) { bytes = Plan<T>(args).shared_bytes(kNarrowSlab); });
+  return bytes <= device_traits(context).shared_bytes;
+}
+
+void launch_band_gather(const dispatch::ShiftedProductsBackwardArgs& args,
+                        dispatch::Context& context) {
   with_stored(args.f1.dtype, [&]<class T>(T) {
-    if constexpr (kSuitsTensorCores<T>) launched = try_gather<T>(args, context);
+    if constexpr (kSuitsTensorCores<T>) launch_typed<T>(args, context);
   });
-  return launched;
 }
 
 }  // namespace percept::cuda

@@ -7,7 +7,7 @@
 #include <limits>
 
 #include "kernels_cuda/cost_volume/shifted_products/band.cuh"
-#include "kernels_cuda/cost_volume/shifted_products/kernels.cuh"
+#include "kernels_cuda/cost_volume/shifted_products/kernels.h"
 #include "kernels_cuda/tensor_core.cuh"
 
 namespace percept::cuda {
@@ -261,8 +261,12 @@ double cost(const BandParams& p) {
 
 }  // namespace
 
-bool try_band_products(const dispatch::ShiftedProductsArgs& args, dispatch::Context& context) {
-  if (!suits_bands(args.f1, args.shifts, context)) return false;
+bool band_products_can_serve(const dispatch::ShiftedProductsArgs& args,
+                             const dispatch::Context& context) {
+  return args.shifts.x.step <= kWidestBandStep && has_tensor_cores(context, args.f1.dtype);
+}
+
+void launch_band_products(const dispatch::ShiftedProductsArgs& args, dispatch::Context& context) {
   // One of these always fits kMostColumns.
   BandParams params = std::min({plan(args, 1), plan(args, 2), plan(args, 4), plan(args, 8)},
                                [](const auto& a, const auto& b) { return cost(a) < cost(b); });
@@ -289,7 +293,6 @@ bool try_band_products(const dispatch::ShiftedProductsArgs& args, dispatch::Cont
       }
     }
   });
-  return true;
 }
 
 }  // namespace percept::cuda

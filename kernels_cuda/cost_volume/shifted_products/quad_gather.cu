@@ -1,18 +1,15 @@
-// The gradients of the shifted products on CUDA: two gathers of the same form, in one launch, so
-// that the second finds the weights in the L2 cache.
+// The gradients of the shifted products without tensor cores: two gathers of the same form, in one
+// launch, so that the second finds the weights in the L2 cache.
 //
-// Tensor cores take them where they can (row_gather.cu, band_gather.cu). Here a thread takes a quad
-// of pixels and several channels, and walks along the source's row a quad at a time. The 16 pairs
-// of two quads lie on seven shifts, and their weights serve every channel.
-#include "dispatch/stubs/cost_volume/shifted_products.h"
+// A thread takes a quad of pixels and several channels, and walks along the source's row a quad at
+// a time. The 16 pairs of two quads lie on seven diagonals, and their weights serve every channel.
 #include "kernels_cuda/cost_volume/quads.cuh"
-#include "kernels_cuda/cost_volume/shifted_products/kernels.cuh"
+#include "kernels_cuda/cost_volume/shifted_products/kernels.h"
 
 namespace percept::cuda {
 namespace {
 
 using dispatch::Gather;
-using dispatch::shifted_products_backward_stub;
 
 constexpr int kChannels = 8;  // a usual group of a group-wise volume
 
@@ -90,7 +87,7 @@ __device__ __forceinline__ void gather_row(const GatherParams& p, const T* (&sou
 
 template <class T, bool Whole>
 __global__ void __launch_bounds__(PlaneOfQuads::kThreads, sizeof(T) == 8 ? 2 : 4)
-    gather_kernel(const __grid_constant__ GatherParams p) {
+    quad_gather_kernel(const __grid_constant__ GatherParams p) {
   using Real = RealOf<T>;
   unsigned batch = blockIdx.x;
   const Gather& gather = p.gathers[p.count.peel(batch)];
@@ -128,24 +125,21 @@ __global__ void __launch_bounds__(PlaneOfQuads::kThreads, sizeof(T) == 8 ? 2 : 4
   }
 }
 
-void shifted_products_backward(const dispatch::ShiftedProductsBackwardArgs& args,
-                               dispatch::Context& context) {
-  if (try_row_gather(args, context) || try_band_gather(args, context)) return;
+}  // namespace
+
+void launch_quad_gather(const dispatch::ShiftedProductsBackwardArgs& args,
+                        dispatch::Context& context) {
   GatherParams params{
       {}, PlaneOfQuads(args.f1), {}, dispatch::ceil_div(args.f1.size[1], kChannels), args.scale, 0};
   for (int bit = 0; bit < kDiagonals; bit += args.shifts.x.step) params.pattern |= 1U << bit;
   params.count = args.list(params.gathers);
   const bool whole = have_whole_quads(args.f1, args.f2, args.grad, args.grad_f1, args.grad_f2);
   with_stored(args.f1.dtype, [&]<class T>(T) {
-    launch(context, whole ? gather_kernel<T, true> : gather_kernel<T, false>,
+    launch(context, whole ? quad_gather_kernel<T, true> : quad_gather_kernel<T, false>,
            {args.f1.size[0] * params.plane.blocks * params.channel_blocks * params.count,
             PlaneOfQuads::kThreads},
            params);
   });
 }
-
-}  // namespace
-
-PERCEPT_REGISTER_CUDA(shifted_products_backward_stub, shifted_products_backward);
 
 }  // namespace percept::cuda

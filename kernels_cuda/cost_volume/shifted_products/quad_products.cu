@@ -1,20 +1,14 @@
-// Dot products at fixed shifts on CUDA.
+// Dot products at fixed shifts without tensor cores: for few channels, as in a group-wise volume,
+// which is bound by writing its result; float64; widely spaced shifts; and older GPUs.
 //
-// Tensor cores take them where they can (band_products.cu), and tiny maps have a kernel of
-// their own (small_products.cu). This one serves the rest: few channels, as in a group-wise volume,
-// which is bound by writing its result; float64; widely spaced shifts; and older GPUs. A thread
-// takes a quad of pixels and one vertical shift, and goes through the horizontal ones a run at a
-// time (shift_run.cuh), reading through the L1 cache.
-#include "dispatch/stubs/cost_volume/shifted_products.h"
-
+// A thread takes a quad of pixels and one vertical shift, and goes through the horizontal ones a
+// run at a time (shift_run.cuh), reading through the L1 cache.
 #include "kernels_cuda/cost_volume/quads.cuh"
-#include "kernels_cuda/cost_volume/shifted_products/kernels.cuh"
+#include "kernels_cuda/cost_volume/shifted_products/kernels.h"
 #include "kernels_cuda/cost_volume/shifted_products/shift_run.cuh"
 
 namespace percept::cuda {
 namespace {
-
-using dispatch::shifted_products_stub;
 
 struct ProductParams : dispatch::ShiftedProductsArgs {
   PlaneOfQuads plane;
@@ -24,7 +18,7 @@ struct ProductParams : dispatch::ShiftedProductsArgs {
 
 template <class T, bool Whole>
 __global__ void __launch_bounds__(PlaneOfQuads::kThreads, sizeof(T) == 8 ? 2 : 4)
-    products_kernel(const __grid_constant__ ProductParams p) {
+    quad_products_kernel(const __grid_constant__ ProductParams p) {
   using Real = RealOf<T>;
   unsigned batch = blockIdx.x;
   const int i = p.vertical_shifts.peel(batch);
@@ -64,20 +58,17 @@ __global__ void __launch_bounds__(PlaneOfQuads::kThreads, sizeof(T) == 8 ? 2 : 4
   }
 }
 
-void shifted_products(const dispatch::ShiftedProductsArgs& args, dispatch::Context& context) {
-  if (try_small_products(args, context) || try_band_products(args, context)) return;
+}  // namespace
+
+void launch_quad_products(const dispatch::ShiftedProductsArgs& args, dispatch::Context& context) {
   const ProductParams params{args, PlaneOfQuads(args.f1), args.shifts.y.count,
                              ShiftRun::pattern(args.shifts.x.step)};
   const bool whole = have_whole_quads(args.f1, args.f2, args.out);
   with_stored(args.f1.dtype, [&]<class T>(T) {
-    launch(context, whole ? products_kernel<T, true> : products_kernel<T, false>,
+    launch(context, whole ? quad_products_kernel<T, true> : quad_products_kernel<T, false>,
            {args.f1.size[0] * params.plane.blocks * params.vertical_shifts, PlaneOfQuads::kThreads},
            params);
   });
 }
-
-}  // namespace
-
-PERCEPT_REGISTER_CUDA(shifted_products_stub, shifted_products);
 
 }  // namespace percept::cuda

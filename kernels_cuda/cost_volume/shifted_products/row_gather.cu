@@ -3,8 +3,10 @@
 // A row's weights are then one band matrix W[pixel][point], and the gradients are f2 * W^T and
 // f1 * W. A block lays out the band of a tile of the row once, for both, and takes the channels
 // through it 16 at a time. In half precision that suits even a group of 8 channels.
+#include <optional>
+
 #include "kernels_cuda/cost_volume/shifted_products/band.cuh"
-#include "kernels_cuda/cost_volume/shifted_products/kernels.cuh"
+#include "kernels_cuda/cost_volume/shifted_products/kernels.h"
 #include "kernels_cuda/tensor_core.cuh"
 
 namespace percept::cuda {
@@ -196,24 +198,17 @@ RowParams cut_rows(const dispatch::ShiftedProductsBackwardArgs& args, int back, 
   return params;
 }
 
-}  // namespace
-
-bool try_row_gather(const dispatch::ShiftedProductsBackwardArgs& args, dispatch::Context& context) {
-  // float32 has twice the band and twice the products, which only a whole slab repays.
-  if (args.f1.dtype == dispatch::DType::kFloat32 && args.f1.size[1] < kUnit) return false;
+// Empty if the shifts reach too far, or no tile fits.
+std::optional<RowParams> plan(const dispatch::ShiftedProductsBackwardArgs& args,
+                              const DeviceTraits& device) {
   const dispatch::ShiftAxis shifts = args.shifts.x;
   const int back = round_up(std::max(-shifts.first, 0), 8);
   const int reach = round_up(back + std::max(shifts[shifts.count - 1], 0), kUnit);
-  if (args.shifts.y.count > 1 || args.shifts.y.first != 0 || shifts.step > 1 ||
-      reach > kMostPixels / 2 || !has_tensor_cores(context, args.f1.dtype) ||
-      !have_whole_quads(args.f1, args.f2, args.grad, args.grad_f1, args.grad_f2)) {
-    return false;
-  }
+  if (reach > kMostPixels / 2) return std::nullopt;
   const auto width = static_cast<int>(args.f1.size[3]);
   int tiles = width <= kMostPixels ? 1 : ceil_div(width, kMostPixels - reach);
   RowParams params = cut_rows(args, back, reach, tiles);
   // Halving the tiles is worth their margins where that makes room for a second block, or a first.
-  const DeviceTraits& device = device_traits(context);
   for (const int room : {device.shared_bytes_for(2), device.shared_bytes, device.shared_bytes}) {
     if (params.shared_bytes <= room) break;
     const RowParams halved = cut_rows(args, back, reach, 2 * tiles);
@@ -221,7 +216,23 @@ bool try_row_gather(const dispatch::ShiftedProductsBackwardArgs& args, dispatch:
       params = halved, tiles *= 2;
     }
   }
-  if (params.shared_bytes > device.shared_bytes) return false;
+  if (params.shared_bytes > device.shared_bytes) return std::nullopt;
+  return params;
+}
+
+}  // namespace
+
+bool row_gather_can_serve(const dispatch::ShiftedProductsBackwardArgs& args,
+                          const dispatch::Context& context) {
+  return args.shifts.y.count == 1 && args.shifts.y.first == 0 && args.shifts.x.step == 1 &&
+         has_tensor_cores(context, args.f1.dtype) &&
+         have_whole_quads(args.f1, args.f2, args.grad, args.grad_f1, args.grad_f2) &&
+         plan(args, device_traits(context)).has_value();
+}
+
+void launch_row_gather(const dispatch::ShiftedProductsBackwardArgs& args,
+                       dispatch::Context& context) {
+  const RowParams params = plan(args, device_traits(context)).value();
   with_stored(args.f1.dtype, [&]<class T>(T) {
     if constexpr (kSuitsTensorCores<T>) {
       launch(context, row_gather_kernel<T>,
@@ -229,7 +240,6 @@ bool try_row_gather(const dispatch::ShiftedProductsBackwardArgs& args, dispatch:
              params);
     }
   });
-  return true;
 }
 
 }  // namespace percept::cuda

@@ -3,16 +3,17 @@
 // Tiles would give such maps to a few multiprocessors, which then wait for one step of channels
 // after another. Here a block takes 32 results and its warps share the channels, so that the whole
 // GPU waits for memory about once.
-#include "kernels_cuda/cost_volume/shifted_products/kernels.cuh"
+#include <limits>
+
+#include "kernels_cuda/cost_volume/shifted_products/kernels.h"
 #include "kernels_cuda/runtime.cuh"
 #include "kernels_cuda/storage.cuh"
 
 namespace percept::cuda {
 namespace {
 
+// A block has 64 channels in flight, so a few rounds of loads cover a deep map.
 constexpr int kWarps = 8, kAtOnce = 8;
-constexpr std::int64_t kMostPixels = 512, kFewestChannels = kWarps * kAtOnce, kMostChannels = 2048;
-constexpr double kMostProducts = 24e6;  // each takes two loads, and beyond this the tiles win
 
 struct SmallParams : dispatch::ShiftedProductsArgs {
   Extent width, height, shifts_x, shifts_y;
@@ -20,7 +21,7 @@ struct SmallParams : dispatch::ShiftedProductsArgs {
 
 template <class T>
 __global__ void __launch_bounds__(kWarps* kWarp)
-    small_kernel(const __grid_constant__ SmallParams p) {
+    small_products_kernel(const __grid_constant__ SmallParams p) {
   using Real = RealOf<T>;
   const int lane = threadIdx.x % kWarp, warp = threadIdx.x / kWarp;
   unsigned batch = blockIdx.x * kWarp + lane;
@@ -54,18 +55,18 @@ __global__ void __launch_bounds__(kWarps* kWarp)
 
 }  // namespace
 
-bool try_small_products(const dispatch::ShiftedProductsArgs& args, dispatch::Context& context) {
+bool small_products_can_serve(const dispatch::ShiftedProductsArgs& args) {
+  return args.out.numel() <= std::numeric_limits<int>::max() - kWarp;  // for Extent::peel
+}
+
+void launch_small_products(const dispatch::ShiftedProductsArgs& args, dispatch::Context& context) {
   const auto [batch, channels, height, width] = args.f1.size;
   const std::int64_t results = args.out.numel();
-  if (height * width > kMostPixels || channels < kFewestChannels || channels > kMostChannels ||
-      static_cast<double>(results) * static_cast<double>(channels) > kMostProducts) {
-    return false;
-  }
   const SmallParams params{args, width, height, args.shifts.x.count, args.shifts.y.count};
   with_stored(args.f1.dtype, [&]<class T>(T) {
-    launch(context, small_kernel<T>, {dispatch::ceil_div(results, kWarp), kWarps * kWarp}, params);
+    launch(context, small_products_kernel<T>, {dispatch::ceil_div(results, kWarp), kWarps * kWarp},
+           params);
   });
-  return true;
 }
 
 }  // namespace percept::cuda

@@ -1,0 +1,34 @@
+// Chooses the kernel for the gradients of the shifted products.
+#include "dispatch/stubs/cost_volume/shifted_products.h"
+#include "kernels_cuda/choice.h"
+#include "kernels_cuda/cost_volume/shifted_products/kernels.h"
+
+namespace percept::cuda {
+namespace {
+
+using dispatch::shifted_products_backward_stub;
+
+Kernel choose_kernel(const dispatch::ShiftedProductsBackwardArgs& args,
+                     const dispatch::Context& context) {
+  const bool fills_bands = args.f1.size[1] >= kFewestBandChannels;
+  // float32 has twice the band and twice the products, which only a whole slab repays.
+  const bool repays_row = fills_bands || args.f1.dtype != dispatch::DType::kFloat32;
+  return choose(args.f1.dtype, args.f1.size,
+                {{Kernel::kRowGather, row_gather_can_serve(args, context), repays_row},
+                 {Kernel::kBandGather, band_gather_can_serve(args, context), fills_bands},
+                 {Kernel::kQuadGather}});
+}
+
+void shifted_products_backward(const dispatch::ShiftedProductsBackwardArgs& args,
+                               dispatch::Context& context) {
+  const Kernel kernel = choose_kernel(args, context);
+  if (kernel == Kernel::kRowGather) return launch_row_gather(args, context);
+  if (kernel == Kernel::kBandGather) return launch_band_gather(args, context);
+  launch_quad_gather(args, context);
+}
+
+}  // namespace
+
+PERCEPT_REGISTER_CUDA(shifted_products_backward_stub, shifted_products_backward);
+
+}  // namespace percept::cuda

@@ -1,0 +1,40 @@
+// Chooses the kernel for dot products at fixed shifts.
+#include "dispatch/stubs/cost_volume/shifted_products.h"
+#include "kernels_cuda/choice.h"
+#include "kernels_cuda/cost_volume/shifted_products/kernels.h"
+
+namespace percept::cuda {
+namespace {
+
+using dispatch::shifted_products_stub;
+
+// Too few pixels for tiles to fill the GPU, and enough channels for a block's warps to share.
+bool is_small(const dispatch::ShiftedProductsArgs& args) {
+  constexpr std::int64_t kMostPixels = 512, kFewestChannels = 64, kMostChannels = 2048;
+  constexpr double kMostProducts = 24e6;  // each takes two loads, and beyond this the tiles win
+  const auto [batch, channels, height, width] = args.f1.size;
+  return height * width <= kMostPixels && channels >= kFewestChannels &&
+         channels <= kMostChannels &&
+         static_cast<double>(args.out.numel()) * static_cast<double>(channels) <= kMostProducts;
+}
+
+Kernel choose_kernel(const dispatch::ShiftedProductsArgs& args, const dispatch::Context& context) {
+  const bool fills_bands = args.f1.size[1] >= kFewestBandChannels;
+  return choose(args.f1.dtype, args.f1.size,
+                {{Kernel::kSmallProducts, small_products_can_serve(args), is_small(args)},
+                 {Kernel::kBandProducts, band_products_can_serve(args, context), fills_bands},
+                 {Kernel::kQuadProducts}});
+}
+
+void shifted_products(const dispatch::ShiftedProductsArgs& args, dispatch::Context& context) {
+  const Kernel kernel = choose_kernel(args, context);
+  if (kernel == Kernel::kSmallProducts) return launch_small_products(args, context);
+  if (kernel == Kernel::kBandProducts) return launch_band_products(args, context);
+  launch_quad_products(args, context);
+}
+
+}  // namespace
+
+PERCEPT_REGISTER_CUDA(shifted_products_stub, shifted_products);
+
+}  // namespace percept::cuda

@@ -1,0 +1,31 @@
+// The kernels of the shifted products, among which forward.cu and backward.cu choose. Each may be
+// launched if its can_serve function says so; those on quads serve any call.
+#pragma once
+
+#include "dispatch/context.h"
+#include "dispatch/stubs/cost_volume/shifted_products.h"
+
+namespace percept::cuda {
+
+bool small_products_can_serve(const dispatch::ShiftedProductsArgs& args);
+bool band_products_can_serve(const dispatch::ShiftedProductsArgs& args,
+                             const dispatch::Context& context);
+void launch_small_products(const dispatch::ShiftedProductsArgs& args, dispatch::Context& context);
+void launch_band_products(const dispatch::ShiftedProductsArgs& args, dispatch::Context& context);
+void launch_quad_products(const dispatch::ShiftedProductsArgs& args, dispatch::Context& context);
+
+bool row_gather_can_serve(const dispatch::ShiftedProductsBackwardArgs& args,
+                          const dispatch::Context& context);
+bool band_gather_can_serve(const dispatch::ShiftedProductsBackwardArgs& args,
+                           const dispatch::Context& context);
+void launch_row_gather(const dispatch::ShiftedProductsBackwardArgs& args,
+                       dispatch::Context& context);
+void launch_band_gather(const dispatch::ShiftedProductsBackwardArgs& args,
+                        dispatch::Context& context);
+void launch_quad_gather(const dispatch::ShiftedProductsBackwardArgs& args,
+                        dispatch::Context& context);
+
+// One step of depth in half precision. With fewer channels, tensor cores mostly multiply padding.
+inline constexpr int kFewestBandChannels = 16;
+
+}  // namespace percept::cuda
