@@ -54,12 +54,14 @@ std::pair<SumBound, SumBound> bound_sums(const dispatch::LookupBackwardArgs& arg
           {{grad.get(), pixels.get()}, log2_of(size[4] * size[5])}};
 }
 
-// As many as let two blocks share a multiprocessor. Few regions have over 512, and what shared
-// memory does not take is L1 cache.
+// Few regions have more, and what shared memory does not take is L1 cache.
+constexpr int kUsualRegionPoints = 512;
+
+// As many as let two blocks share a multiprocessor.
 template <class T>
 int most_points(const dispatch::Context& context) {
   const int room = device_traits(context).shared_bytes_for(kTileBlocksPerMultiprocessor);
-  int points = 512;
+  int points = kUsualRegionPoints;
   while (RegionBackward<T>::shared_bytes(points) > room) points -= 16;
   return points;
 }

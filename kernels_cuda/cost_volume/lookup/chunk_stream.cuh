@@ -15,11 +15,12 @@ class ChunkStream {
   // Warps stand two deep along the pixels. Along the points they take turns at units of 16, so
   // that a short last pass is shared evenly.
   static constexpr int kUnitPitch = kTileWarps / 2 * 16;
-  static constexpr int kUnitsPerWarp = 3;
+  static constexpr int kUnitsPerWarp =
+      3;  // so that a stage is 256 rows, a multiple of those copied at once
   static constexpr int kPassPoints = kUnitsPerWarp * kUnitPitch;
   static constexpr int kRows = kTilePixels + kPassPoints;
   static constexpr int kChunkVectors = ChunkVectors;
-  static constexpr int kStages = 2;
+  static constexpr int kStages = 2;  // a third would leave no room for a second block
   static constexpr int kRowBytes = kChunkVectors * kVectorBytes;
   static constexpr int kStageBytes = kRows * kRowBytes;
   static constexpr int kBytes = kStages * kStageBytes;

@@ -1,8 +1,8 @@
-// The window lookup on CUDA.
+// The window lookup on CUDA, all levels in one launch.
 //
-// f1 and the levels are packed pixel by pixel unless they already are. Each block then leaves the
-// dot products of its tile (tile.cuh) at integer points in shared memory (tile_dots.cuh), and
-// blends them into taps there. All levels take one launch.
+// f1 and the levels are packed pixel by pixel unless they already are (pixels.cuh). A block takes a
+// tile, a level and a pane (plan.cuh). It leaves the dot products at integer points in shared
+// memory (tile_dots.cuh), and blends them into taps there.
 #include "dispatch/stubs/cost_volume/lookup.h"
 
 #include "kernels_cuda/cost_volume/lookup/choose.cuh"

@@ -36,7 +36,7 @@ LookupPlan::LookupPlan(const dispatch::LookupInputs& in, dispatch::Context& cont
   const auto region = [&](int width_log2) {
     return ((kTilePixels >> width_log2) - 1 + span_y()) * ((1 << width_log2) - 1 + span_x());
   };
-  tile_width_log2 = 3;
+  tile_width_log2 = kTilePixelsLog2 / 2;
   while (tile_width_log2 < kTilePixelsLog2 &&
          region(tile_width_log2 + 1) < region(tile_width_log2)) {
     ++tile_width_log2;

@@ -13,6 +13,7 @@
 
 namespace percept::cuda {
 
+// Two warps' worth. The spans of more pixels would leave no shared memory for a second block.
 inline constexpr int kTilePixelsLog2 = 6;
 inline constexpr int kTilePixels = 1 << kTilePixelsLog2;
 

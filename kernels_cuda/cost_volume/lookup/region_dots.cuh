@@ -80,7 +80,7 @@ __device__ __forceinline__ void keep_spans(const LookupPlan& plan, const Tile& t
 template <class T, class Stream>
 __device__ __forceinline__ void region_dots(const LookupPlan& plan, const Tile& tile,
                                             const Region& region, const Spans<float>& spans) {
-  constexpr int kPiece = kMostDepth<T> / kPerVector<T>;
+  constexpr int kPiece = kMostDepth<T> / kPerVector<T>;  // in vectors
   const int warp = warp_in_block();
   const int first_pixel = warp % 2 * 32, first_column = warp / 2 * 16;
 

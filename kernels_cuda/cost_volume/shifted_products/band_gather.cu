@@ -15,6 +15,7 @@ using dispatch::ceil_div;
 using dispatch::Gather;
 using dispatch::round_up;
 
+// A warp's 8 columns under FlowNetC's 21 shifts, which are two apart.
 constexpr int kLongestStretch = 48;
 
 // Per lane, two of which share a pixel: enough for PWC-Net's 9 shifts, and for FlowNetC's 21.

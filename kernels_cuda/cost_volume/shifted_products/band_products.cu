@@ -15,7 +15,11 @@ namespace {
 
 using dispatch::ceil_div;
 
+// Six units: a warp's 16 pixels under DispNet's 81 shifts.
 constexpr int kLongestStretch = 96;
+
+// Each count of units up to this one has a kernel of its own, and longer stretches share one.
+constexpr int kShortStretchUnits = 3;
 
 // The rows of f2 that a warp holds, at `units` to a row. More than nine units leave no registers to
 // load ahead into, but ten rows of one are all of PWC-Net's patch.
@@ -233,7 +237,8 @@ BandParams plan(const dispatch::ShiftedProductsArgs& args, int warps_across) {
   const BandGrid grid(args.f1, args.shifts.y, warps_across);
   const ShiftGroups groups(args.shifts.x, skew_of(args.shifts.x), grid.warp_columns,
                            kLongestStretch, kLongestStretch);
-  const int units = groups.stretch <= 48 ? ceil_div(groups.stretch, 16) : kLongestStretch / 16;
+  const int units = groups.stretch <= 16 * kShortStretchUnits ? ceil_div(groups.stretch, 16)
+                                                              : kLongestStretch / 16;
   const int rows = args.shifts.y.count + grid.warp_rows - 1;
   const int row_groups = ceil_div(rows, rows_per_warp(units)),
             group_rows = ceil_div(rows, row_groups);
@@ -280,8 +285,8 @@ void launch_band_products(const dispatch::ShiftedProductsArgs& args, dispatch::C
     if constexpr (kSuitsTensorCores<T>) {
       const auto kernel = params.units_per_row == 1   ? band_products_kernel<T, 1>
                           : params.units_per_row == 2 ? band_products_kernel<T, 2>
-                          : params.units_per_row == 3
-                              ? band_products_kernel<T, 3>
+                          : params.units_per_row == kShortStretchUnits
+                              ? band_products_kernel<T, kShortStretchUnits>
                               : band_products_kernel<T, kLongestStretch / 16>;
       for (std::int64_t channel = 0; channel < args.f1.size[1]; channel += kMostDepth<T>) {
         params.f1.data = args.f1.at<T>(0, channel);

@@ -17,7 +17,8 @@ using dispatch::round_up;
 
 constexpr int kUnit = 16;  // of a warp's product: channels, and pixels
 
-// The weights of this many pixels are fetched at once: those of a tile, and of its margins.
+// The weights of this many pixels are fetched at once: those of a tile, and of its margins. With a
+// quad to a thread, a block covers them in four planes.
 constexpr int kMostPixels = 256;
 
 struct RowParams : dispatch::ShiftedProductsBackwardArgs {

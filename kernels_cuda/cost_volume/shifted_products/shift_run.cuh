@@ -11,7 +11,7 @@ namespace percept::cuda {
 // Goes through the horizontal shifts from the highest down.
 class ShiftRun {
  public:
-  static constexpr int kDiagonals = 12;
+  static constexpr int kDiagonals = 12;  // PWC-Net's 9 shifts, wherever in a quad they start
   static constexpr int kStretch = kDiagonals + kQuad;
 
   // A bit for the top diagonal, and for every step-th below it.
