@@ -69,7 +69,8 @@ if(avx IN_LIST tiers)
 endif()
 
 if(PERCEPT_HAS_CUDA)
-  percept_kernel_program(cuda_kernel_tests SOURCES support/cuda_backend.cpp)
+  percept_kernel_program(cuda_kernel_tests SOURCES support/cuda_backend.cpp
+    kernels/cost_volume/cuda_choice_test.cpp kernels/cost_volume/cuda_launches.cu)
   target_link_libraries(cuda_kernel_tests PRIVATE percept_cuda_kernels CUDA::cudart_static)
   add_test(NAME kernels.cuda COMMAND cuda_kernel_tests --gtest_brief=1)
   set_tests_properties(kernels.cuda PROPERTIES SKIP_RETURN_CODE ${skipped} LABELS cuda)
@@ -78,6 +79,17 @@ if(PERCEPT_HAS_CUDA)
     set_tests_properties(kernels.cuda_${kilobytes}k PROPERTIES SKIP_RETURN_CODE ${skipped}
       LABELS cuda ENVIRONMENT PERCEPT_CUDA_SHARED_KB=${kilobytes})
   endforeach()
+
+  # The variables are read once, so each setting needs a process. Planes would serve some of these.
+  add_test(NAME environment.cuda_kernel COMMAND cuda_kernel_tests --gtest_filter=BatchNorm.*)
+  set_tests_properties(environment.cuda_kernel PROPERTIES SKIP_RETURN_CODE ${skipped} LABELS cuda
+    ENVIRONMENT "PERCEPT_CUDA_KERNEL=batch_norm.columns;PERCEPT_CUDA_PRINT=1"
+    PASS_REGULAR_EXPRESSION "batch_norm.columns for bfloat16 2x3x9001 .forced.*PASSED"
+    FAIL_REGULAR_EXPRESSION "FAILED;batch_norm.planes")
+  add_test(NAME environment.unknown_cuda_kernel COMMAND cuda_kernel_tests --gtest_filter=BatchNorm.*)
+  set_tests_properties(environment.unknown_cuda_kernel PROPERTIES SKIP_RETURN_CODE ${skipped}
+    LABELS cuda ENVIRONMENT PERCEPT_CUDA_KERNEL=nonsense
+    PASS_REGULAR_EXPRESSION "PERCEPT_CUDA_KERNEL has no kernel 'nonsense'")
 endif()
 
 # Unoptimised, nothing is inlined and every template could leak.

@@ -1,81 +1,17 @@
 #include <gtest/gtest.h>
 
 #include "tests/kernels/cost_volume/lookup_cases.h"
-#include "tests/support/backend.h"
+#include "tests/kernels/cost_volume/lookup_gradients.h"
 
 namespace percept::test {
 namespace {
-
-struct Gradients {
-  Array f1, position;
-  std::vector<Array> levels;
-};
-
-Gradients reference(const LookupProblem& p, const Array& grad) {
-  Gradients out{Array(p.f1.shape()), Array(p.position.shape()), {}};
-  for (const Array& level : p.levels) out.levels.emplace_back(level.shape());
-  const bool moves_in_y = p.c.anchor != Anchor::kStereo;
-  p.for_each_tap([&](const LookupProblem::Tap& t) {
-    const double g = LookupProblem::kScale * grad(t.b, t.level, t.i, t.j, t.y, t.x);
-    double &along_x = out.position(t.b, 0, t.y, t.x), &along_y = out.position(t.b, 1, t.y, t.x);
-    if (t.is_nan()) along_x = along_y = NAN;
-    for (const auto& k : p.corners(t)) {
-      double dot = 0;
-      for (int c = 0; c < p.c.channels; ++c) {
-        const double own = p.f1(t.b, c, t.y, t.x), other = p.levels[t.level](t.b, c, k.y, k.x);
-        out.f1(t.b, c, t.y, t.x) += g * k.weight_y * k.weight_x * other;
-        out.levels[t.level](t.b, c, k.y, k.x) += g * k.weight_y * k.weight_x * own;
-        dot += own * other;
-      }
-      along_x += std::ldexp(g * k.weight_y * k.slope_x * dot, -t.level);
-      if (moves_in_y) along_y += std::ldexp(g * k.slope_y * k.weight_x * dot, -t.level);
-    }
-  });
-  return out;
-}
-
-void check_features(const LookupProblem& p, const dispatch::View<6>& grad, bool deterministic,
-                    const Gradients& expected) {
-  const DType dtype = grad.dtype;
-  const Layout layout = p.c.layout == Layout::kGapped ? Layout::kContiguous : p.c.layout;
-  const DeviceArray grad_f1(p.f1.shape(), dtype, layout);
-  std::vector<DeviceArray> grad_levels;
-  dispatch::LookupBackwardArgs args{p.inputs, grad, grad_f1.view<4>(), {}, deterministic};
-  for (int l = 0; l < p.c.levels; ++l) {
-    const auto view = grad_levels.emplace_back(p.levels[l].shape(), dtype, layout).view<4>();
-    if (view.numel() > 0) args.grad_levels[l] = view;
-  }
-  TestContext context(3);
-  dispatch::lookup_backward_stub(context, args);
-  EXPECT_STREQ(context.served_by, expected_kernel());
-  EXPECT_TRUE(is_close(grad_f1.read(), expected.f1, dtype));
-  for (int l = 0; l < p.c.levels; ++l) {
-    EXPECT_TRUE(is_close(grad_levels[l].read(), expected.levels[l], dtype)) << "level " << l;
-  }
-}
 
 class LookupBackward : public testing::TestWithParam<LookupCase> {};
 
 TEST_P(LookupBackward, MatchesTheReference) {
   for (const DType dtype : kAllTypes) {
     SCOPED_TRACE(static_cast<int>(dtype));
-    const LookupProblem p(GetParam(), dtype);
-    const Array grad = Array::random(p.out_shape(), dtype, 20);
-    const DeviceArray grad_on_device(grad, dtype, p.c.layout);
-    const Gradients expected = reference(p, grad);
-    check_features(p, grad_on_device.view<6>(), false, expected);
-    if (device_type() == dispatch::DeviceType::kCuda) {
-      check_features(p, grad_on_device.view<6>(), true, expected);
-    }
-    if (!p.c.bilinear) continue;
-
-    const DType real = dtype == DType::kFloat64 ? dtype : DType::kFloat32;
-    const DeviceArray slopes(p.position.shape(), real);
-    TestContext context;
-    dispatch::lookup_position_grad_stub(context,
-                                        {p.inputs, grad_on_device.view<6>(), slopes.view<4>()});
-    EXPECT_STREQ(context.served_by, expected_kernel());
-    EXPECT_TRUE(is_close(slopes.read(), expected.position, real));
+    check_lookup_gradients(LookupProblem(GetParam(), dtype));
   }
 }
 

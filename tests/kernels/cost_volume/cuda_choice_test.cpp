@@ -1,0 +1,185 @@
+// Forces each CUDA kernel, also on calls for which it would not be chosen.
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include <stdexcept>
+#include <string>
+
+#include "kernels_cuda/choice.h"
+#include "tests/kernels/cost_volume/cuda_launches.h"
+#include "tests/kernels/cost_volume/lookup_gradients.h"
+#include "tests/kernels/cost_volume/shifted_products_cases.h"
+
+namespace percept::test {
+namespace {
+
+using cuda::ForcedKernels;
+using cuda::Kernel;
+using testing::AllOf;
+using testing::Contains;
+using testing::ElementsAre;
+using testing::Field;
+using testing::HasSubstr;
+
+Kernel choose(std::initializer_list<cuda::Candidate> candidates) {
+  return cuda::choose(DType::kFloat32, {}, candidates);
+}
+
+Kernel choose_products() {
+  return choose({{Kernel::kSmallProducts, true, false},
+                 {Kernel::kBandProducts, false, true},
+                 {Kernel::kQuadProducts}});
+}
+
+TEST(Choice, IsTheFirstThatCanServeAndSuits) {
+  const ForcedKernels none("");
+  EXPECT_EQ(choose_products(), Kernel::kQuadProducts);
+  EXPECT_EQ(choose({{Kernel::kBandProducts}, {Kernel::kQuadProducts}}), Kernel::kBandProducts);
+}
+
+TEST(Choice, IsForcedOnlyWhereTheKernelCanServe) {
+  const ForcedKernels outer("lookup.spans, shifted_products.small");
+  {
+    const ForcedKernels inner("shifted_products.band");
+    EXPECT_EQ(choose_products(), Kernel::kQuadProducts);
+    EXPECT_EQ(inner.served(), 0);
+  }
+  EXPECT_EQ(choose_products(), Kernel::kSmallProducts);
+  EXPECT_EQ(outer.served(), 1);
+}
+
+TEST(Choice, RejectsAnUnknownNameAndListsTheKnown) {
+  EXPECT_THAT([] { ForcedKernels("lookup.wide,band"); },
+              testing::ThrowsMessage<std::invalid_argument>(
+                  AllOf(HasSubstr("'band'"), HasSubstr("shifted_products.band"))));
+}
+
+struct Choice {
+  const char* name;
+  const char* symbol;  // a part of the mangled name
+  bool tensor_cores = false;
+  int fewest_kilobytes = 0;  // of shared memory, to serve every case that the kernel has code for
+
+  bool fits_the_gpu() const {
+    return (!tensor_cores || gpu_has_tensor_cores()) &&
+           gpu_shared_bytes() >= fewest_kilobytes * 1024;
+  }
+  bool takes(DType dtype) const { return !tensor_cores || dtype != DType::kFloat64; }
+  bool is_backward() const { return std::string(name).find("backward") != std::string::npos; }
+
+  friend void PrintTo(const Choice& c, std::ostream* out) {
+    for (const char letter : std::string(c.name)) *out << (letter == '.' ? '_' : letter);
+  }
+};
+
+class Forced : public testing::TestWithParam<Choice> {
+ protected:
+  void SetUp() override {
+    if (!GetParam().fits_the_gpu()) GTEST_SKIP() << "not on this GPU";
+  }
+};
+
+using ForcedLookup = Forced;
+
+TEST_P(ForcedLookup, MatchesTheReference) {
+  const Choice& choice = GetParam();
+  for (const LookupCase& c : kLookupCases) {
+    for (const DType dtype : kAllTypes) {
+      if (!choice.takes(dtype)) continue;
+      SCOPED_TRACE(testing::Message() << c.name << ", dtype " << static_cast<int>(dtype));
+      const ForcedKernels forced(choice.name);
+      const LookupProblem p(c, dtype);
+      const DeviceArray out(p.out_shape(), dtype);
+      TestContext context;
+      dispatch::lookup_stub(context, {p.inputs, out.view<6>()});
+      EXPECT_TRUE(is_close(out.read(), p.reference(), dtype));
+      check_lookup_gradients(p);
+      // Backward runs with both kinds of sums. The positions' gradient follows the forward choice.
+      EXPECT_EQ(forced.served(), choice.is_backward() || c.bilinear ? 2 : 1);
+    }
+  }
+}
+
+TEST_P(ForcedLookup, IsWhatTheDriverLaunches) {
+  if (!can_list_launches()) GTEST_SKIP();
+  const Choice& choice = GetParam();
+  const ForcedKernels forced(choice.name);
+  const LookupProblem p({.name = ""}, DType::kFloat32);
+  const DeviceArray volume(p.out_shape(), DType::kFloat32), grad_f1(p.f1.shape(), DType::kFloat32);
+  const auto launches = launches_of([&](dispatch::Context& context) {
+    if (!choice.is_backward()) return dispatch::lookup_stub(context, {p.inputs, volume.view<6>()});
+    dispatch::lookup_backward_stub(context,
+                                   {p.inputs, volume.view<6>(), grad_f1.view<4>(), {}, false});
+  });
+  // The same code runs with and without tensor cores, but only they need room beyond the spans.
+  constexpr unsigned kSpanBytes = 28 * 1024;
+  const auto has_room = [&](unsigned bytes) { return (bytes > kSpanBytes) == choice.tensor_cores; };
+  EXPECT_THAT(launches, Contains(AllOf(Field(&Launch::symbol, HasSubstr(choice.symbol)),
+                                       Field(&Launch::shared_bytes, testing::Truly(has_room)))));
+}
+
+const Choice kLookupChoices[] = {
+    {"lookup.narrow", "ChunkStreamILi4E", true},
+    {"lookup.wide", "ChunkStreamILi8E", true, 96},
+    {"lookup.spans", "lookup_kernel"},
+    {"lookup_backward.region", "lookup_backward_kernel", true},
+    {"lookup_backward.spans", "lookup_backward_kernel"},
+};
+INSTANTIATE_TEST_SUITE_P(Kernels, ForcedLookup, testing::ValuesIn(kLookupChoices),
+                         testing::PrintToStringParamName());
+
+using ForcedShiftedProducts = Forced;
+
+bool has_code_for(const Choice& choice, const ShiftCase& c) {
+  const auto [y, x] = c.shifts;
+  if (std::string(choice.name).ends_with(".row")) {
+    return y.count == 1 && y.first == 0 && x.step == 1 && c.width % 4 == 0;
+  }
+  return !choice.tensor_cores || x.step <= 8;
+}
+
+// A kernel that has no code for a call must leave it to another.
+TEST_P(ForcedShiftedProducts, MatchTheReference) {
+  const Choice& choice = GetParam();
+  for (const ShiftCase& c : kShiftCases) {
+    for (const DType dtype : kAllTypes) {
+      SCOPED_TRACE(testing::Message() << c.name << ", dtype " << static_cast<int>(dtype));
+      const ForcedKernels forced(choice.name);
+      check_shifted_products(c, dtype);
+      const int expected = choice.takes(dtype) && has_code_for(choice, c) ? 1 : 0;
+      // A float32 band may not fit a small GPU.
+      const bool may_not_fit = choice.tensor_cores && choice.is_backward() &&
+                               dtype == DType::kFloat32 && gpu_shared_bytes() < 96 * 1024;
+      EXPECT_THAT(forced.served(), testing::AnyOf(expected, may_not_fit ? 0 : expected));
+    }
+  }
+}
+
+TEST_P(ForcedShiftedProducts, AreWhatTheDriverLaunches) {
+  if (!can_list_launches()) GTEST_SKIP();
+  const Choice& choice = GetParam();
+  const ForcedKernels forced(choice.name);
+  const dispatch::Shifts shifts{{0, 1, 1}, {-4, 1, 9}};
+  const DeviceArray map({1, 16, 2, 32}, DType::kFloat16), volume({1, 1, 9, 2, 32}, DType::kFloat16);
+  const dispatch::View<4> f = map.view<4>();
+  const auto launches = launches_of([&](dispatch::Context& context) {
+    if (!choice.is_backward())
+      return dispatch::shifted_products_stub(context, {f, f, shifts, 1, volume.view<5>()});
+    dispatch::shifted_products_backward_stub(context, {f, f, shifts, 1, volume.view<5>(), f, f});
+  });
+  EXPECT_THAT(launches, ElementsAre(Field(&Launch::symbol, HasSubstr(choice.symbol))));
+}
+
+const Choice kShiftChoices[] = {
+    {"shifted_products.small", "small_products_kernel"},
+    {"shifted_products.band", "band_products_kernel", true},
+    {"shifted_products.quads", "quad_products_kernel"},
+    {"shifted_products_backward.row", "row_gather_kernel", true},
+    {"shifted_products_backward.band", "band_gather_kernel", true},
+    {"shifted_products_backward.quads", "quad_gather_kernel"},
+};
+INSTANTIATE_TEST_SUITE_P(Kernels, ForcedShiftedProducts, testing::ValuesIn(kShiftChoices),
+                         testing::PrintToStringParamName());
+
+}  // namespace
+}  // namespace percept::test
