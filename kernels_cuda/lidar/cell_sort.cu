@@ -1,5 +1,6 @@
 // A radix sort with two launches per digit and no memset, because at a sweep's size launches take
-// longer than sorting. Two digits cover 512 x 512 pillars.
+// longer than sorting. Two digits cover 512 x 512 pillars. CUB's sort wins only on millions of
+// points.
 #include "kernels_cuda/lidar/cell_sort.cuh"
 
 #include <algorithm>
