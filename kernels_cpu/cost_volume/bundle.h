@@ -1,11 +1,11 @@
-// A bundle is four neighbouring pixels with the union of their lattices (patch.h), so that a point
+// A bundle is four neighbouring pixels with the union of their lattices (pane.h), so that a point
 // loaded once serves all four. Pixels whose windows lie apart make bundles of one.
 #pragma once
 
 #include <algorithm>
 #include <cstdint>
 
-#include "kernels_cpu/cost_volume/patch.h"
+#include "kernels_cpu/cost_volume/pane.h"
 #include "kernels_cpu/cost_volume/pixels.h"
 
 namespace percept::cpu {
@@ -29,7 +29,7 @@ template <int Pixels>
 struct Bundle {
   static constexpr int kPixels = Pixels;
 
-  const Patch& patch;
+  const Pane& pane;
   const Member* members;
   Range rows, columns;  // the union in the image; unused by a lone pixel
   int count;
@@ -44,12 +44,12 @@ struct Bundle {
       const Member m = members[pixel];
       if (m.empty()) continue;
       for (int i = m.rows.begin; i < m.rows.end; ++i) {
-        const int in_strip = i * patch.x.points * kSlotPitch + m.slot;
+        const int in_strip = i * pane.x.points * kSlotPitch + m.slot;
         const int in_union =
-            (m.y + patch.y.offset[i] - rows.begin) * columns.size() + m.x - columns.begin;
-        if (Pixels == 1 || patch.x.is_dense()) {
+            (m.y + pane.y.offset[i] - rows.begin) * columns.size() + m.x - columns.begin;
+        if (Pixels == 1 || pane.x.is_dense()) {
           int from =
-              Pixels == 1 ? next : (in_union + patch.x.offset[m.columns.begin]) * Pixels + pixel;
+              Pixels == 1 ? next : (in_union + pane.x.offset[m.columns.begin]) * Pixels + pixel;
           next += m.columns.size();
           for (int j = m.columns.begin; j < m.columns.end; ++j, from += Pixels) {
             link(in_strip + j * kSlotPitch, from);
@@ -57,7 +57,7 @@ struct Bundle {
           continue;
         }
         for (int j = m.columns.begin; j < m.columns.end; ++j) {
-          link(in_strip + j * kSlotPitch, (in_union + patch.x.offset[j]) * Pixels + pixel);
+          link(in_strip + j * kSlotPitch, (in_union + pane.x.offset[j]) * Pixels + pixel);
         }
       }
     }
@@ -66,7 +66,7 @@ struct Bundle {
 
 // Calls body(bundle) on the four together, or on each alone.
 template <class Real, class Body>
-void for_each_bundle_of(const Patch& patch, const PixelMap<Real>& map, Member (&members)[4],
+void for_each_bundle_of(const Pane& pane, const PixelMap<Real>& map, Member (&members)[4],
                         const Body& body) {
   Range rows{dispatch::kFarAway, 0}, columns{dispatch::kFarAway, 0};
   const auto widen = [](Range& range, int origin, const LatticeAxis& axis, Range indices) {
@@ -76,8 +76,8 @@ void for_each_bundle_of(const Patch& patch, const PixelMap<Real>& map, Member (&
   int live_slot = -1;
   for (const Member& m : members) {
     if (m.empty()) continue;
-    widen(rows, m.y, patch.y, m.rows);
-    widen(columns, m.x, patch.x, m.columns);
+    widen(rows, m.y, pane.y, m.rows);
+    widen(columns, m.x, pane.x, m.columns);
     live_slot = m.slot;
   }
   if (live_slot < 0) return;
@@ -89,25 +89,25 @@ void for_each_bundle_of(const Patch& patch, const PixelMap<Real>& map, Member (&
   };
   const auto pad = [&] { std::fill_n(points + count, kBundleSlack, points[count - 1]); };
 
-  if (std::int64_t{rows.size()} * columns.size() <= kMostLatticesShared * patch.points()) {
+  if (std::int64_t{rows.size()} * columns.size() <= kMostLatticesShared * pane.points()) {
     for (int y = rows.begin; y < rows.end; ++y) {
       for (int x = columns.begin; x < columns.end; ++x) add(y, x);
     }
     pad();
     // An empty member may lie outside f1. It borrows a slot that has features to read.
     for (Member& m : members) m.slot = m.empty() ? live_slot : m.slot;
-    return body(Bundle<4>{patch, members, rows, columns, count, points});
+    return body(Bundle<4>{pane, members, rows, columns, count, points});
   }
   for (const Member& m : members) {
     if (m.empty()) continue;
     count = 0;
     for (int i = m.rows.begin; i < m.rows.end; ++i) {
       for (int j = m.columns.begin; j < m.columns.end; ++j) {
-        add(m.y + patch.y.offset[i], m.x + patch.x.offset[j]);
+        add(m.y + pane.y.offset[i], m.x + pane.x.offset[j]);
       }
     }
     pad();
-    body(Bundle<1>{patch, &m, {}, {}, count, points});
+    body(Bundle<1>{pane, &m, {}, {}, count, points});
   }
 }
 

@@ -34,11 +34,11 @@ PERCEPT_INLINE void dot_block(const Real* const* pixels, const Real* image,
 
 // Fills dots[point * kSlotPitch + slot]; points outside the map give 0.
 template <class Real>
-void lattice_dots(const Strip<Real>& strip, const Patch& patch, const Real* packed_strip,
+void lattice_dots(const Strip<Real>& strip, const Pane& pane, const Real* packed_strip,
                   std::int64_t channels, const PixelMap<Real>& map, Real* dots) {
-  std::fill_n(dots, patch.points() * kSlotPitch, Real(0));
+  std::fill_n(dots, pane.points() * kSlotPitch, Real(0));
   const Real* image = map.row(strip.batch, 0);
-  strip.for_each_bundle(patch, map, {0, map.height}, [&]<int Pixels>(const Bundle<Pixels>& bundle) {
+  strip.for_each_bundle(pane, map, {0, map.height}, [&]<int Pixels>(const Bundle<Pixels>& bundle) {
     // Eight sums hide the latency of a multiply-add; more need registers for the points too.
     constexpr int kPoints = Pixels == 1 ? 8 : kRegisters == 32 ? 6 : 3;
     static_assert(kPoints <= kBundleSlack);

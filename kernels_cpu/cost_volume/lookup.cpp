@@ -21,9 +21,9 @@ using dispatch::lookup_stub;
 
 template <class Stored, class Real>
 void blend(const dispatch::View<6>& out, Real scale, const Strip<Real>& strip, int level,
-           const Patch& patch, const Real* dots) {
+           const Pane& pane, const Real* dots) {
   using V = Vec<Real>;
-  const int right = patch.right(), below = patch.below();
+  const int right = pane.right(), below = pane.below();
   alignas(64) Real weights[4][kSlots];
   for (int slot = 0; slot < kSlots; slot += kLanes<Real>) {
     const V fy = load(strip.fy + slot), fx = load(strip.fx + slot);
@@ -33,7 +33,7 @@ void blend(const dispatch::View<6>& out, Real scale, const Strip<Real>& strip, i
   }
   const auto blend_points = [&]<int Points>(std::integral_constant<int, Points>) {
     strip.template for_each_tap<Stored>(
-        out, level, patch, [&](int corner, int slot, Stored* at, int count) {
+        out, level, pane, [&](int corner, int slot, Stored* at, int count) {
           V tap = load(dots + corner) * load(weights[0] + slot);
           unroll<Points - 1>([&](auto previous) {
             constexpr int kPoint = previous + 1;
@@ -52,11 +52,11 @@ void blend(const dispatch::View<6>& out, Real scale, const Strip<Real>& strip, i
 // Adds the slopes of the taps, weighted by their gradients, to sums[x or y][slot].
 template <class Stored, class Real>
 void add_slopes(const dispatch::View<6>& grad, Real scale, const Strip<Real>& strip, int level,
-                const Patch& patch, const Real* dots, Real (&sums)[2][kSlots]) {
+                const Pane& pane, const Real* dots, Real (&sums)[2][kSlots]) {
   using V = Vec<Real>;
-  const int right = patch.right(), below = patch.below();
+  const int right = pane.right(), below = pane.below();
   strip.template for_each_tap<const Stored>(
-      grad, level, patch, [&](int corner, int slot, const Stored* at, int count) {
+      grad, level, pane, [&](int corner, int slot, const Stored* at, int count) {
         const V g = load(at, count, grad.stride[5]) * scale;
         const Real* dot = dots + corner;
         const auto add = [&](Real* sum, int along, int across, V fraction) {
@@ -69,8 +69,8 @@ void add_slopes(const dispatch::View<6>& grad, Real scale, const Strip<Real>& st
       });
 }
 
-// Runs work(strip, each_patch) for every strip, where each_patch(use) calls
-// use(level, patch, dots) with the strip placed in that level.
+// Runs work(strip, each_pane) for every strip, where each_pane(use) calls
+// use(level, pane, dots) with the strip placed in that level.
 template <class Real, class Work>
 void for_each_strip(const dispatch::LookupInputs& in, Context& context, const Work& work) {
   const std::int64_t channels = padded_channels<Real>(in.f1);
@@ -80,9 +80,9 @@ void for_each_strip(const dispatch::LookupInputs& in, Context& context, const Wo
                      work(strip, [&](const auto& use) {
                        for (int level = 0; level < in.level_count; ++level) {
                          strip.place(in, level);
-                         for_each_patch(in.window, [&](const Patch& patch) {
-                           lattice_dots(strip, patch, packed, channels, maps[level], dots);
-                           use(level, patch, dots);
+                         for_each_pane(in.window, [&](const Pane& pane) {
+                           lattice_dots(strip, pane, packed, channels, maps[level], dots);
+                           use(level, pane, dots);
                          });
                        }
                      });
@@ -91,10 +91,10 @@ void for_each_strip(const dispatch::LookupInputs& in, Context& context, const Wo
 
 void lookup(const dispatch::LookupArgs& args, Context& context) {
   with_real(args.f1.dtype, [&]<class Real>(Real) {
-    for_each_strip<Real>(args, context, [&](const Strip<Real>& strip, const auto& each_patch) {
-      each_patch([&](int level, const Patch& patch, const Real* dots) {
+    for_each_strip<Real>(args, context, [&](const Strip<Real>& strip, const auto& each_pane) {
+      each_pane([&](int level, const Pane& pane, const Real* dots) {
         with_stored<Real>(args.out.dtype, [&]<class Stored>(Stored) {
-          blend<Stored>(args.out, static_cast<Real>(args.scale), strip, level, patch, dots);
+          blend<Stored>(args.out, static_cast<Real>(args.scale), strip, level, pane, dots);
         });
       });
     });
@@ -103,12 +103,12 @@ void lookup(const dispatch::LookupArgs& args, Context& context) {
 
 void position_grad(const dispatch::LookupPositionGradArgs& args, Context& context) {
   with_real(args.f1.dtype, [&]<class Real>(Real) {
-    for_each_strip<Real>(args, context, [&](const Strip<Real>& strip, const auto& each_patch) {
+    for_each_strip<Real>(args, context, [&](const Strip<Real>& strip, const auto& each_pane) {
       Real sums[2][kSlots] = {};
-      each_patch([&](int level, const Patch& patch, const Real* dots) {
+      each_pane([&](int level, const Pane& pane, const Real* dots) {
         const auto scale = static_cast<Real>(args.scale / (1 << level));
         with_stored<Real>(args.grad.dtype, [&]<class Stored>(Stored) {
-          add_slopes<Stored>(args.grad, scale, strip, level, patch, dots, sums);
+          add_slopes<Stored>(args.grad, scale, strip, level, pane, dots, sums);
         });
       });
       for (const int axis : {0, 1}) {

@@ -2,7 +2,7 @@
 //
 // The gradient of each tap is spread back over its lattice points (strip.h). With those weights, a
 // pixel of f1 gathers its points, and a point gathers the pixels that looked at it. For the second,
-// a task owns a band of rows of a level and goes through all strips in order, so there are no
+// a task owns a range of rows of a level and goes through all strips in order, so there are no
 // atomics and the sums do not depend on the number of threads.
 #include <algorithm>
 
@@ -21,14 +21,14 @@ using dispatch::LookupBackwardArgs;
 
 // The transpose of the blend. Fills weights[point * kSlotPitch + slot].
 template <class Real>
-void spread(const dispatch::View<6>& grad, const Strip<Real>& strip, int level, const Patch& patch,
+void spread(const dispatch::View<6>& grad, const Strip<Real>& strip, int level, const Pane& pane,
             Real* weights) {
   using V = Vec<Real>;
-  std::fill_n(weights, patch.points() * kSlotPitch, Real(0));
-  const int right = patch.right(), below = patch.below();
+  std::fill_n(weights, pane.points() * kSlotPitch, Real(0));
+  const int right = pane.right(), below = pane.below();
   with_stored<Real>(grad.dtype, [&]<class Stored>(Stored) {
     strip.template for_each_tap<const Stored>(
-        grad, level, patch, [&](int corner, int slot, const Stored* at, int count) {
+        grad, level, pane, [&](int corner, int slot, const Stored* at, int count) {
           __builtin_prefetch(at + 2 * grad.stride[3]);  // each tap's row starts cold
           const V g = load(at, count, grad.stride[5]);
           const V fy = load(strip.fy + slot), fx = load(strip.fx + slot);
@@ -94,7 +94,7 @@ void gather_points(const Bundle<Pixels>& bundle, const Real* weights, const Real
 }
 
 // point += sum over pixels of weight * pixel, added one pixel at a time, so that it does not matter
-// how a band's edge has regrouped the bundles.
+// how a range's edge has regrouped the bundles.
 template <class Real, int Pixels>
 void gather_pixels(const Bundle<Pixels>& bundle, const Real* weights, const Real* packed_strip,
                    std::int64_t channels, Real* grad_image) {
@@ -128,9 +128,9 @@ void first_map_grad(const LookupBackwardArgs& args, Context& context) {
         for (int level = 0; level < args.level_count; ++level) {
           const PixelMap<Real>& map = maps[level];
           strip.place(args, level);
-          for_each_patch(args.window, [&](const Patch& patch) {
-            spread(args.grad, strip, level, patch, weights);
-            strip.for_each_bundle(patch, map, {0, map.height}, [&](const auto& bundle) {
+          for_each_pane(args.window, [&](const Pane& pane) {
+            spread(args.grad, strip, level, pane, weights);
+            strip.for_each_bundle(pane, map, {0, map.height}, [&](const auto& bundle) {
               gather_points(bundle, weights, map.row(strip.batch, 0), channels, sums);
             });
           });
@@ -149,29 +149,29 @@ void level_grad(const LookupBackwardArgs& args, int level, Context& context) {
   const StripGrid grid(args.f1);
   const std::int64_t channels = sums.pixel_stride, images = out.size[0];
   const int reach = args.window.y.span(args.window.y.taps);
-  // Strips at the edge of a band are prepared twice, so there are no more bands than needed.
-  const std::int64_t bands =
+  // Strips at the edge of a range are prepared twice, so there are no more ranges than needed.
+  const std::int64_t ranges =
       std::min<std::int64_t>(dispatch::ceil_div(context.thread_count(), images), sums.height);
-  const std::int64_t cost = StripGrid::cost(args) / args.level_count * grid.per_image() / bands;
+  const std::int64_t cost = StripGrid::cost(args) / args.level_count * grid.per_image() / ranges;
 
-  Tasks tasks(context, images * bands, cost);
+  Tasks tasks(context, images * ranges, cost);
   const auto scratch = tasks.scratch<Real>(kLatticeValues + kSlots * channels);
   tasks.run([&](std::int64_t task, int worker) {
     Real* weights = scratch[worker];
-    const std::int64_t batch = task / bands, band = task % bands;
-    const Range rows{static_cast<int>(band * sums.height / bands),
-                     static_cast<int>((band + 1) * sums.height / bands)};
-    const auto touches_band = [&](int top) { return top < rows.end && top + reach > rows.begin; };
+    const std::int64_t batch = task / ranges, range = task % ranges;
+    const Range rows{static_cast<int>(range * sums.height / ranges),
+                     static_cast<int>((range + 1) * sums.height / ranges)};
+    const auto touches_range = [&](int top) { return top < rows.end && top + reach > rows.begin; };
     Real* packed = weights + kLatticeValues;
     std::fill(sums.row(batch, rows.begin), sums.row(batch, rows.end), Real(0));
     for (std::int64_t index = 0; index < grid.per_image(); ++index) {
       Strip<Real> strip = grid.strip<Real>(batch * grid.per_image() + index);
       strip.place(args, level);
-      if (std::none_of(strip.origin_y, strip.origin_y + kSlots, touches_band)) continue;
+      if (std::none_of(strip.origin_y, strip.origin_y + kSlots, touches_range)) continue;
       strip.pack(args.f1, packed);
-      for_each_patch(args.window, [&](const Patch& patch) {
-        spread(args.grad, strip, level, patch, weights);
-        strip.for_each_bundle(patch, sums, rows, [&](const auto& bundle) {
+      for_each_pane(args.window, [&](const Pane& pane) {
+        spread(args.grad, strip, level, pane, weights);
+        strip.for_each_bundle(pane, sums, rows, [&](const auto& bundle) {
           gather_pixels(bundle, weights, packed, channels, sums.row(batch, 0));
         });
       });

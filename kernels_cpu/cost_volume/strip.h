@@ -1,4 +1,4 @@
-// The strips of the CPU lookup (patch.h): where their windows lie, and the order they are taken in.
+// The strips of the CPU lookup (pane.h): where their windows lie, and the order they are taken in.
 #pragma once
 
 #include <algorithm>
@@ -34,19 +34,19 @@ struct Strip {
     }
   }
 
-  // Calls body(corner, slot, at, count) for each tap of the patch and each vector of pixels:
+  // Calls body(corner, slot, at, count) for each tap of the pane and each vector of pixels:
   // `corner` indexes the values of the tap's first point, and `count` pixels from `slot` on are at
   // `at` in the volume, which is the result or its gradient.
   template <class Stored, class Body>
-  PERCEPT_INLINE void for_each_tap(const dispatch::View<6>& volume, int level, const Patch& patch,
+  PERCEPT_INLINE void for_each_tap(const dispatch::View<6>& volume, int level, const Pane& pane,
                                    const Body& body) const {
     const std::int64_t stride = kLanes<Real> * volume.stride[5];
     const int columns = width;
-    for (int i = 0; i < patch.y.taps; ++i) {
-      for (int j = 0; j < patch.x.taps; ++j) {
-        const int corner = patch.corner(i, j);
+    for (int i = 0; i < pane.y.taps; ++i) {
+      for (int j = 0; j < pane.x.taps; ++j) {
+        const int corner = pane.corner(i, j);
         for (int row = 0; row < height; ++row) {
-          Stored* at = volume.at<Stored>(batch, level, patch.y.first_tap + i, patch.x.first_tap + j,
+          Stored* at = volume.at<Stored>(batch, level, pane.y.first_tap + i, pane.x.first_tap + j,
                                          y + row, x);
           for (int column = 0; column < columns; column += kLanes<Real>, at += stride) {
             const int slot = row * kStripWidth + column;
@@ -72,19 +72,19 @@ struct Strip {
 
   // Calls body(bundle) until every lattice point within `rows` of the map has been covered.
   template <class Body>
-  void for_each_bundle(const Patch& patch, const PixelMap<Real>& map, Range rows,
+  void for_each_bundle(const Pane& pane, const PixelMap<Real>& map, Range rows,
                        const Body& body) const {
     // Windows one point high only overlap along a row.
-    const int across = patch.y.points == 1 ? 4 : 2;
+    const int across = pane.y.points == 1 ? 4 : 2;
     for (int row = 0; row < height; row += 4 / across) {
       for (int column = 0; column < width; column += across) {
         Member members[4];
         for (int i = 0; i < 4; ++i) {
           const int slot = (row + i / across) * kStripWidth + column + i % across;
-          members[i] = {slot, origin_y[slot], origin_x[slot], patch.y.within(origin_y[slot], rows),
-                        patch.x.within(origin_x[slot], {0, map.width})};
+          members[i] = {slot, origin_y[slot], origin_x[slot], pane.y.within(origin_y[slot], rows),
+                        pane.x.within(origin_x[slot], {0, map.width})};
         }
-        for_each_bundle_of(patch, map, members, body);
+        for_each_bundle_of(pane, map, members, body);
       }
     }
   }

@@ -1,6 +1,6 @@
 // How the CPU lookup cuts up its work.
 //
-// A strip is two rows of 64 pixels of f1, each with its slot. A patch is a piece of the window
+// A strip is two rows of 64 pixels of f1, each with its slot. A pane is a part of the window
 // small enough for fixed buffers, with the lattice of integer points that its taps are blended
 // from.
 #pragma once
@@ -17,7 +17,7 @@ inline constexpr int kStripWidth = 64;
 inline constexpr int kStripHeight = 2;
 inline constexpr int kSlots = kStripHeight * kStripWidth;
 
-// Radius 8 is one patch.
+// Radius 8 is one pane.
 inline constexpr int kMaxAxisPoints = 18;
 inline constexpr int kMaxLatticePoints = kMaxAxisPoints * kMaxAxisPoints;
 
@@ -32,7 +32,7 @@ struct Range {
   bool empty() const { return end <= begin; }
 };
 
-// One axis of a patch.
+// One axis of a pane.
 struct LatticeAxis {
   int first_tap, taps;
   bool blends;
@@ -59,7 +59,7 @@ struct LatticeAxis {
   }
 };
 
-struct Patch {
+struct Pane {
   LatticeAxis y, x;
   int points() const { return y.points * x.points; }
   // From a tap's first point to the others; 0 along an axis that does not blend.
@@ -70,12 +70,12 @@ struct Patch {
 };
 
 template <class Body>
-void for_each_patch(const dispatch::Window& window, const Body& body) {
+void for_each_pane(const dispatch::Window& window, const Body& body) {
   for (int i = 0; i < window.y.taps;) {
     const LatticeAxis y(window.y, i);
     for (int j = 0; j < window.x.taps;) {
       const LatticeAxis x(window.x, j);
-      body(Patch{y, x});
+      body(Pane{y, x});
       j += x.taps;
     }
     i += y.taps;
