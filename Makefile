@@ -9,6 +9,7 @@ JOBS ?= $(shell nproc)
 PERCEPT_CUDA ?= AUTO
 CMAKE_OPTIONS ?=
 BENCH ?=
+CTEST ?=
 # With a GPU, one process: the largest tests need all its memory.
 PYTEST ?= $(if $(shell command -v nvidia-smi),,--numprocesses=$(JOBS) --maxprocesses=4)
 PREFIX ?= /usr/local
@@ -27,10 +28,10 @@ CCACHE := $(shell command -v ccache)
 DEFINITIONS = PERCEPT_DEFAULT_ARCH_LIST=native CMAKE_EXPORT_COMPILE_COMMANDS=ON \
   CMAKE_CXX_COMPILER_LAUNCHER=$(CCACHE) CMAKE_CUDA_COMPILER_LAUNCHER=$(CCACHE) $(CMAKE_OPTIONS)
 SETTINGS = --config-settings=build-dir=$(BUILD) $(DEFINITIONS:%=--config-settings=cmake.define.%)
-SOURCES = $(shell find aten_ext cmake dispatch kernels_cpu kernels_cuda tests tools \
+SOURCES = $(shell find aten_ext cmake dispatch kernels_cpu kernels_cuda ops tests tools \
   -name '*.h' -o -name '*.hpp' -o -name '*.cpp' -o -name '*.cuh' -o -name '*.cu')
 
-.PHONY: package wheel install demo test test-gpu test-programs sanitize lint format sampler peers bench clean
+.PHONY: package wheel install install-ops demo test test-ops test-gpu test-programs sanitize lint format sampler peers bench sizes clean
 .NOTPARALLEL:
 
 # Builds the libraries in $(BUILD), and installs the Python package into $(VENV).
@@ -60,6 +61,22 @@ install:
 	cmake --build $(BUILD)/cpp
 	cmake --install $(BUILD)/cpp --prefix '$(PREFIX)'
 
+# percept::ops alone, in $(BUILD)-ops. These two need neither torch nor Python.
+CONFIGURE_OPS = cmake -S . -B $(BUILD)-ops $(if $(shell command -v ninja),-G Ninja) $(DEFINITIONS:%=-D%) \
+  -DPERCEPT_TORCH=OFF -DPERCEPT_CUDA=$(PERCEPT_CUDA)
+
+install-ops:
+	@tools/setup/system-packages.sh xsimd
+	$(CONFIGURE_OPS)
+	cmake --build $(BUILD)-ops
+	cmake --install $(BUILD)-ops --prefix '$(PREFIX)'
+
+test-ops:
+	@tools/setup/system-packages.sh xsimd gtest qemu
+	$(CONFIGURE_OPS) -DPERCEPT_TESTS=ON
+	cmake --build $(BUILD)-ops --target percept_tests
+	ctest --test-dir $(BUILD)-ops --parallel $(JOBS) --output-on-failure $(CTEST)
+
 demo: package
 	$(BIN)/torch-percept stereo
 
@@ -71,7 +88,7 @@ test-programs: package
 
 # Spinning threads of one test process would hold up the others' many short loops.
 test: test-programs
-	ctest --test-dir $(BUILD) --parallel $(JOBS) --output-on-failure
+	ctest --test-dir $(BUILD) --parallel $(JOBS) --output-on-failure $(CTEST)
 	OMP_WAIT_POLICY=passive PERCEPT_TEST_GUARDS='$(BUILD)/lib/libguard_allocator.so' \
 	  $(BIN)/python -m pytest -q $(PYTEST)
 
@@ -117,5 +134,8 @@ peers:
 bench: package peers
 	PYTHONPATH=tools $(BIN)/python -m bench --json $(BUILD)/bench.json $(BENCH)
 
+sizes: test-programs
+	cmake --build $(BUILD) --target static_size
+
 clean:
-	rm -rf $(BUILD)
+	rm -rf $(BUILD) $(BUILD)-ops

@@ -1,56 +1,40 @@
-add_library(percept_aten OBJECT)
-
 # Most of the time that a file here takes to compile or lint goes to ATen's headers, so a family's
 # files are compiled as one. Their private names must differ.
 function(percept_add_family name)
   list(TRANSFORM ARGN REPLACE ".+" "#include \"aten_ext/\\0\"\n")
   string(JOIN "" includes ${ARGN})
   file(CONFIGURE OUTPUT ${name}_family.cpp CONTENT "${includes}")
-  target_sources(percept_aten PRIVATE ${name}_family.cpp)
+  set(objects percept_aten_${name})
+  add_library(${objects} OBJECT ${name}_family.cpp)
+  target_include_directories(${objects} PRIVATE include shims)
+  target_link_libraries(${objects} PRIVATE percept_headers percept::torch)
+  # The second makes ATen's headers declare only the operators that are included by name.
+  target_compile_definitions(${objects} PRIVATE
+    PERCEPT_VERSION="${PROJECT_VERSION}" AT_PER_OPERATOR_HEADERS)
+  target_compile_options(${objects} PRIVATE $<$<NOT:$<CONFIG:Debug>>:-O2> -ffunction-sections)
+  percept_keep_registrars(${objects} percept_${name}_anchor)
 endfunction()
 
-percept_add_family(cost_volume
-  cost_volume/concat.cpp
-  cost_volume/correlation.cpp
-  cost_volume/lookup.cpp
-  cost_volume/pooling.cpp
-  cost_volume/pyramid.cpp
-  cost_volume/sample_cost_volume.cpp
-  cost_volume/shifted_products.cpp)
-percept_add_family(contour
-  contour/cues.cpp
-  contour/filter_design.cpp
-  contour/filters.cpp
-  contour/gpb.cpp
-  contour/graph.cpp
-  contour/kmeans.cpp
-  contour/lobpcg.cpp
-  contour/multigrid.cpp
-  contour/spectral.cpp
-  contour/thinning.cpp)
-percept_add_family(lidar
-  lidar/boxes.cpp
-  lidar/decode.cpp
-  lidar/scatter.cpp
-  lidar/voxels.cpp)
-percept_add_family(norm
-  norm/batch_norm.cpp
-  norm/batch_norm_out.cpp
-  norm/derivative.cpp
-  norm/inputs.cpp
-  norm/overlap.cpp)
-percept_add_family(core
-  autograd.cpp
-  bridge.cpp
-  checks.cpp
-  cuda_library.cpp
-  registration.cpp
-  runtime.cpp
-  vmap.cpp)
+file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.cpp)
+percept_add_family(core ${sources})
 
-target_include_directories(percept_aten PRIVATE include shims)
-target_link_libraries(percept_aten PRIVATE percept_headers percept::torch)
-# The second makes ATen's headers declare only the operators that are included by name.
-target_compile_definitions(percept_aten PRIVATE
-  PERCEPT_VERSION="${PROJECT_VERSION}" AT_PER_OPERATOR_HEADERS)
-percept_keep_registrars(percept_aten percept_anchor)
+set(families contour cost_volume lidar norm)
+set(declarations "")
+set(addresses "")
+foreach(family IN LISTS families)
+  percept_glob(sources ${family}/*.cpp)
+  percept_add_family(${family} ${sources})
+  string(APPEND declarations "extern const void* percept_${family}_anchor[];\n")
+  string(APPEND addresses "    percept_${family}_anchor,\n")
+endforeach()
+set(PERCEPT_FAMILIES ${families} PARENT_SCOPE)
+
+# Keeps every family, and each of those keeps the core.
+file(CONFIGURE OUTPUT anchor.cpp @ONLY CONTENT [[
+extern "C" {
+@declarations@
+__attribute__((used, visibility("default"))) const void* percept_anchor[] = {
+@addresses@};
+}
+]])
+add_library(percept_aten_anchor OBJECT anchor.cpp)

@@ -16,6 +16,7 @@
 #include <memory>
 
 #include "aten_ext/capability_warning.h"
+#include "aten_ext/signals.h"
 
 namespace percept {
 namespace {
@@ -50,6 +51,7 @@ class TorchContext final : public dispatch::Context {
   }
 
   int thread_count() const override { return at::get_num_threads(); }
+  void poll() const override { Context::poll(), aten::run_signal_handlers(); }
 
  private:
   // CUDA memory is ordered on the current stream, so it may be released while kernels are queued.
@@ -101,23 +103,30 @@ at::Tensor aten::empty_result_like(const at::Tensor& model) {
   return on_huge_pages(at::empty_like(model));
 }
 
+ops::AnyView aten::any_view_of(const at::Tensor& tensor) {
+  ops::AnyView view;
+  if (!tensor.defined()) return view;
+  // The mutable accessor would copy a copy-on-write tensor.
+  view.data = const_cast<void*>(tensor.const_data_ptr());
+  view.dtype = dtype_of(tensor.scalar_type()).value();
+  view.rank = static_cast<int>(tensor.dim());
+  TORCH_INTERNAL_ASSERT(view.rank <= std::ssize(view.size));
+  std::ranges::fill(view.size, 1);
+  std::ranges::copy(tensor.sizes(), view.size);
+  std::ranges::copy(tensor.strides(), view.stride);
+  return view;
+}
+
 dispatch::DType kit::dtype_of(const at::Tensor& tensor) {
-  switch (tensor.scalar_type()) {
-    case at::kHalf:
-      return dispatch::DType::kFloat16;
-    case at::kBFloat16:
-      return dispatch::DType::kBFloat16;
-    case at::kFloat:
-      return dispatch::DType::kFloat32;
-    case at::kDouble:
-      return dispatch::DType::kFloat64;
-    default:
-      TORCH_CHECK(false, "expected a floating-point tensor, got ", tensor.scalar_type());
-  }
+  const auto dtype = aten::dtype_of(tensor.scalar_type());
+  TORCH_CHECK(dtype && is_floating(*dtype), "expected a floating-point tensor, got ",
+              tensor.scalar_type());
+  return *dtype;
 }
 
 void kit::with_context(c10::Device device, c10::function_ref<void(dispatch::Context&)> body) {
   TorchContext context(device);
+  context.poll();
   body(context);
 }
 

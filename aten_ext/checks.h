@@ -1,54 +1,51 @@
-// Argument checks. They work on symbolic sizes, so the meta kernels refuse what the real ones do.
+// The operators' checks on PyTorch's tensors. They work on symbolic sizes, so the meta kernels
+// refuse what the real ones do.
 #pragma once
 
 #include <ATen/core/Tensor.h>
 
-#include <array>
-#include <cstdint>
+#include "ops/checks.h"
 
-namespace percept::aten {
+namespace percept {
+namespace aten {
 
-// A tensor with the name that its caller knows it by.
-struct Named {
-  const char* name;
-  const at::Tensor& tensor;
-};
+// Nothing for a type that no view can describe.
+std::optional<ops::DType> dtype_of(at::ScalarType type);
 
-// Messages name the operator, the argument, its value and what was expected.
-class Checks {
- public:
-  explicit Checks(const char* op) : op_(op) {}
+// As ops::Views.
+struct Tensors {
+  using Tensor = at::Tensor;
+  using Int = c10::SymInt;
 
-  template <class... Parts>
-  void that(bool holds, const Parts&... message) const {
-    TORCH_CHECK(holds, op_, ": ", message...);
+  static const char* fault(const Tensor& tensor) {
+    return tensor.defined() ? nullptr : "an undefined tensor";
   }
+  static bool is_given(const Tensor& tensor) { return tensor.defined(); }
+  static std::span<const Int> sizes(const Tensor& tensor) {
+    const c10::SymIntArrayRef all = tensor.sym_sizes();
+    return {all.data(), all.size()};
+  }
+  static std::optional<ops::DType> dtype(const Tensor& tensor) {
+    return dtype_of(tensor.scalar_type());
+  }
+  static at::ScalarType type_name(const Tensor& tensor) { return tensor.scalar_type(); }
+  static at::Device device(const Tensor& tensor) { return tensor.device(); }
 
-  // `layout` names the dimensions: "[B, C, H, W]".
-  void rank(Named argument, std::int64_t expected, const char* layout) const;
-  void floating(Named argument) const;
-  void integral(Named argument) const;
-  void same_dtype(Named argument, Named reference) const;
-  void same_device(Named argument, Named reference) const;
-  // `what` names the dimension: "batch size".
-  void same_size(Named argument, Named reference, std::int64_t dim, const char* what) const;
-  // `what` is a phrase for the expected size: "one value for each box".
-  void size_is(Named argument, std::int64_t dim, const c10::SymInt& expected,
-               const char* what) const;
-  void size_at_most(Named argument, std::int64_t dim, std::int64_t limit, const char* what) const;
-
-  // The same shape, type and device.
-  void alike(Named argument, Named reference) const;
-  // `grad` can be the gradient of a result of this shape that was computed from `reference`.
-  void gradient(const at::Tensor& grad, c10::SymIntArrayRef shape, Named reference) const;
-
-  int in_range(const char* name, std::int64_t value, std::int64_t low, std::int64_t high) const;
-  // One value or (vertical, horizontal).
-  std::array<int, 2> pair(const char* name, at::IntArrayRef values, std::int64_t low,
-                          std::int64_t high) const;
-
- private:
-  const char* op_;
+  static std::optional<std::int64_t> known(const Int& size) { return size.maybe_as_int(); }
+  // Unlike ==, this can leave a symbolic comparison to a check at run time.
+  static bool equal(const Int& a, const Int& b) {
+    return a.sym_eq(b).expect_true(__FILE__, __LINE__);
+  }
 };
 
-}  // namespace percept::aten
+using Checks = ops::Checks<Tensors>;
+using Named = ops::Named<Tensors>;
+
+// From a schema's list of one value or (vertical, horizontal).
+ops::Pair pair_of(const char* op, const char* name, at::IntArrayRef values);
+
+}  // namespace aten
+
+extern template class ops::Checks<aten::Tensors>;
+
+}  // namespace percept

@@ -34,7 +34,18 @@ void call_under_autocast(const c10::OperatorHandle& op, Stack* stack, Cast cast,
   op.callBoxed(stack);
 }
 
+// A call also lands here if all its tensors are None, and so name no device.
+void refuse_call(const c10::OperatorHandle& op, c10::DispatchKeySet keys, Stack*) {
+  const std::string& name = op.schema().name();
+  TORCH_CHECK(!keys.empty(), name.substr(name.rfind(':') + 1), ": ",
+              op.schema().arguments().front().name(), " must be a tensor, got an undefined tensor");
+  TORCH_CHECK_NOT_IMPLEMENTED(false, name, " takes dense tensors on the CPU or CUDA, got ",
+                              keys.highestPriorityTypeId());
+}
+
 }  // namespace
+
+void rethrow_as_torch_error(const std::exception& error) { TORCH_CHECK(false, error.what()); }
 
 Operator::Operator(torch::Library& library, const std::string& schema)
     : library_(library), schema_(schema), name_(schema.substr(0, schema.find('('))) {
@@ -67,6 +78,10 @@ Operator& Operator::autocast(Cast cast, const Names& arguments) {
         }));
   }
   return *this;
+}
+
+Operator& Operator::refuse_other_devices() {
+  return boxed_on<refuse_call>(Key::CompositeExplicitAutograd);
 }
 
 Operator& Operator::batch_first(Names shared) {

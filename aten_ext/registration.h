@@ -6,6 +6,7 @@
 #include <torch/library.h>
 
 #include <memory>
+#include <stdexcept>
 #include <string>
 
 #include "aten_ext/autograd.h"
@@ -18,6 +19,23 @@ template <class Signature>
 c10::TypedOperatorHandle<Signature> find_operator(const char* name) {
   return c10::Dispatcher::singleton().findSchemaOrThrow(name, "").typed<Signature>();
 }
+
+[[noreturn]] void rethrow_as_torch_error(const std::exception& error);
+
+// The function, with the operators' standard exceptions turned into PyTorch's.
+template <auto Function>
+struct Translated;
+
+template <class Result, class... Arguments, Result (*Function)(Arguments...)>
+struct Translated<Function> {
+  static Result call(Arguments... arguments) {
+    try {
+      return Function(std::forward<Arguments>(arguments)...);
+    } catch (const std::invalid_argument& error) {
+      rethrow_as_torch_error(error);
+    }
+  }
+};
 
 // What autocast does to some of an operator's arguments.
 enum class Cast : std::uint8_t {
@@ -34,10 +52,10 @@ class Operator {
  public:
   Operator(torch::Library& library, const std::string& schema);
 
-  // One function serves all devices: it checks and allocates, and returns there for meta tensors.
+  // One function serves all devices: it checks and allocates, and computes unless that is meta.
   template <auto Function>
   Operator& kernel() {
-    return on<Function>(Key::CPU, Key::CUDA, Key::Meta);
+    return on<Function>(Key::CPU, Key::CUDA, Key::Meta).refuse_other_devices();
   }
 
   // Where a result's size depends on the data. The meta kernel is then in Python, which alone can
@@ -45,7 +63,7 @@ class Operator {
   template <auto Function>
   Operator& data_dependent_kernel() {
     Operator(library_, "_meta_" + schema_).on<Function>(Key::Meta);
-    return on<Function>(Key::CPU, Key::CUDA);
+    return on<Function>(Key::CPU, Key::CUDA).refuse_other_devices();
   }
 
   // For an operator that is written in terms of others, and so has their meta and autograd kernels.
@@ -68,7 +86,7 @@ class Operator {
 
   template <auto Function>
   Operator& on(auto... keys) {
-    (library_.impl(name_.c_str(), keys, TORCH_FN(Function)), ...);
+    (library_.impl(name_.c_str(), keys, TORCH_FN(Translated<Function>::call)), ...);
     return *this;
   }
 
@@ -81,6 +99,8 @@ class Operator {
   }
 
  private:
+  Operator& refuse_other_devices();
+
   torch::Library& library_;
   std::string schema_, name_;
   std::shared_ptr<VmapRule> vmap_ = std::make_shared<VmapRule>();

@@ -1,4 +1,4 @@
-# percept_add_cpu_kernels(<name> SOURCES <file>... [LINK <target>...])
+# percept_add_cpu_kernels(<name> [SEPARATELY] SOURCES <file>... [LINK <target>...])
 #
 # Compiles the sources once per CPU tier. percept_embed_cpu_kernels(<target> <name>) puts the
 # objects into a library or program, and the file with PERCEPT_DEFINE_STUB needs the macros of
@@ -7,6 +7,8 @@
 # A tier's code must never be handed to another tier's caller, which is what a linker does with the
 # inline functions and templates that both instantiate. So each tier is linked into one object, in
 # which every symbol but the entry points is then made local. That holds at any optimisation level.
+# SEPARATELY seals each source on its own, so that a static link takes only those that it calls. They
+# are then relative paths below the current folder, and cannot call each other.
 
 function(percept_cpu_tiers result)
   if(PERCEPT_TEST_TIERS) # fewer, for the slow builds of the sanitizers
@@ -26,7 +28,7 @@ function(percept_cpu_tier_definitions result)
 endfunction()
 
 function(percept_add_cpu_kernels name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LINK")
+  cmake_parse_arguments(PARSE_ARGV 1 arg "SEPARATELY" "" "SOURCES;LINK")
   set(flags_avx -mavx -mno-avx2 -mno-fma)
   set(flags_avx2 -mavx2 -mfma -mf16c -mno-avx512f)
   set(flags_avx512 -mavx512f -mavx512cd -mavx512bw -mavx512dq -mavx512vl -mfma -mf16c)
@@ -54,14 +56,26 @@ function(percept_add_cpu_kernels name)
     set_target_properties(${objects} PROPERTIES
       POSITION_INDEPENDENT_CODE ON INTERPROCEDURAL_OPTIMIZATION OFF CXX_VISIBILITY_PRESET hidden)
 
-    set(sealed ${CMAKE_CURRENT_BINARY_DIR}/${objects}.o)
-    add_custom_command(OUTPUT ${sealed}
-      COMMAND ${gnu_ld} -r --force-group-allocation -o ${sealed} $<TARGET_OBJECTS:${objects}>
-      COMMAND ${CMAKE_OBJCOPY} --wildcard --keep-global-symbol=percept_entry_* ${sealed}
-      DEPENDS ${objects} $<TARGET_OBJECTS:${objects}>
-      COMMENT "Sealing the ${tier} kernels of ${name}"
-      COMMAND_EXPAND_LISTS VERBATIM)
-    list(APPEND all_sealed ${sealed})
+    set(parts all)
+    if(arg_SEPARATELY)
+      set(parts ${arg_SOURCES})
+    endif()
+    foreach(part IN LISTS parts)
+      set(stem ${objects})
+      set(inputs $<TARGET_OBJECTS:${objects}>)
+      if(arg_SEPARATELY)
+        string(MAKE_C_IDENTIFIER ${tier}_${part} stem)
+        set(inputs "$<FILTER:${inputs},INCLUDE,\\.dir/(.*/)?${part}\\.o$>")
+      endif()
+      set(sealed ${CMAKE_CURRENT_BINARY_DIR}/${stem}.o)
+      add_custom_command(OUTPUT ${sealed}
+        COMMAND ${gnu_ld} -r --force-group-allocation -o ${sealed} "${inputs}"
+        COMMAND ${CMAKE_OBJCOPY} --wildcard --keep-global-symbol=percept_entry_* ${sealed}
+        DEPENDS ${objects} "${inputs}"
+        COMMENT "Sealing ${stem}"
+        COMMAND_EXPAND_LISTS VERBATIM)
+      list(APPEND all_sealed ${sealed})
+    endforeach()
   endforeach()
   add_custom_target(${name} DEPENDS ${all_sealed})
   set_target_properties(${name} PROPERTIES PERCEPT_OBJECTS "${all_sealed}")

@@ -14,12 +14,19 @@ endfunction()
 percept_export(percept-dispatch percept_dispatch_archive)
 install(FILES ${PERCEPT_DISPATCH_HEADERS}
   DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/percept/dispatch COMPONENT cpp)
+percept_export(percept-ops percept_ops)
+install(DIRECTORY ops/include/percept DESTINATION ${CMAKE_INSTALL_INCLUDEDIR} COMPONENT cpp)
+if(PERCEPT_HAS_CUDA)
+  percept_export(percept-gpu-ops percept_ops_cuda) # percept-ops-* would be loaded too
+endif()
 if(PERCEPT_TORCH)
-  percept_export(percept-operators percept percept_static)
+  list(TRANSFORM PERCEPT_FAMILIES REPLACE ".+" "percept_\\0_static" OUTPUT_VARIABLE families)
+  percept_export(percept-operators percept percept_static ${families})
   install(DIRECTORY aten_ext/include/percept DESTINATION ${CMAKE_INSTALL_INCLUDEDIR} COMPONENT cpp)
   if(PERCEPT_HAS_CUDA)
     percept_export(percept-cuda percept_cuda)
-    percept_export(percept-static-cuda percept_cuda_static) # percept-cuda-* would be loaded too
+    list(TRANSFORM families REPLACE "_static$" "_cuda_static")
+    percept_export(percept-static-cuda percept_cuda_static ${families})
   endif()
 endif()
 

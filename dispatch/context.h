@@ -1,6 +1,7 @@
 // What a kernel borrows from its caller: a device, a stream, scratch memory and threads.
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <stdexcept>
@@ -11,7 +12,14 @@ namespace percept::dispatch {
 
 enum class DeviceType : std::uint8_t { kCpu, kCuda };
 
-// One context serves one call. The ATen layer implements it with PyTorch's allocator and threads.
+// Ends a call early. Its results are then unfinished.
+class PERCEPT_EXPORT Cancelled : public std::runtime_error {
+ public:
+  Cancelled() : std::runtime_error("the call was cancelled") {}
+};
+
+// A context serves one call at a time. The ATen layer implements it with PyTorch's allocator and
+// threads; <percept/ops/cpu_context.h> and <percept/ops/cuda_context.h> do without.
 class Context {
  public:
   DeviceType device = DeviceType::kCpu;
@@ -21,12 +29,16 @@ class Context {
   // The variant that ran last, "avx2" or "cuda" for example. Its own entry point writes this.
   const char* served_by = "";
 
+  // While this is true, calls throw Cancelled. Another thread or a signal handler may set it.
+  const std::atomic<bool>* cancel = nullptr;
+
   Context() = default;
   Context(const Context&) = delete;
   Context& operator=(const Context&) = delete;
 
-  // Uninitialised memory on the device, 64-byte aligned, that lives as long as the context and
-  // the work queued on its stream. Not for use inside parallel_for.
+  // Uninitialised memory on the device, 64-byte aligned, that lives as long as the context, or
+  // the operator's call that asks for it, and the work queued on the stream. Not for use inside
+  // parallel_for.
   template <class T>
   T* scratch(std::int64_t count) {
     std::int64_t bytes = 0;
@@ -57,6 +69,17 @@ class Context {
   virtual void* allocate(std::size_t bytes) = 0;
   virtual void run_ranges(std::int64_t count, std::int64_t grain, RangeFunction function,
                           const void* state) = 0;
+
+ public:
+  // Kernels call this between pieces of work, on any thread. It throws to cancel the call.
+  virtual void poll() const {
+    if (cancel != nullptr && cancel->load(std::memory_order_relaxed)) throw Cancelled();
+  }
+
+  // For a context that outlives a call: an operator gives back the scratch that it took after
+  // asking for a mark.
+  virtual std::size_t scratch_mark() const { return 0; }
+  virtual void release_scratch(std::size_t /*mark*/) noexcept {}
 };
 
 }  // namespace percept::dispatch

@@ -126,8 +126,11 @@ class DispatchStub final : public StubBase {
   }                                             \
   static_assert(true, "takes a semicolon")
 
+// A static link keeps the registrar, and so the kernel, if anything refers to this symbol.
+#define PERCEPT_CUDA_REGISTRAR(stub) PERCEPT_ENTRY(stub, cuda)
+
 #define PERCEPT_REGISTER_CUDA(stub, kernel)                                         \
-  [[maybe_unused]] static const bool stub##_has_cuda = stub.set_cuda_kernel(        \
+  extern "C" const bool PERCEPT_CUDA_REGISTRAR(stub) = stub.set_cuda_kernel(        \
       [](const decltype(stub)::Args& args, ::percept::dispatch::Context& context) { \
         context.served_by = "cuda";                                                 \
         kernel(args, context);                                                      \

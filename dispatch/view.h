@@ -7,10 +7,25 @@
 
 namespace percept::dispatch {
 
-enum class DType : std::uint8_t { kFloat16, kBFloat16, kFloat32, kFloat64 };
+enum class DType : std::uint8_t {
+  kFloat16,
+  kBFloat16,
+  kFloat32,
+  kFloat64,
+  kUInt8,
+  kInt8,
+  kInt16,
+  kInt32,
+  kInt64
+};
+
+PERCEPT_HOST_DEVICE constexpr bool is_floating(DType dtype) { return dtype <= DType::kFloat64; }
 
 PERCEPT_HOST_DEVICE constexpr int element_size(DType dtype) {
-  return dtype == DType::kFloat64 ? 8 : dtype == DType::kFloat32 ? 4 : 2;
+  return dtype == DType::kFloat64 || dtype == DType::kInt64   ? 8
+         : dtype == DType::kFloat32 || dtype == DType::kInt32 ? 4
+         : dtype == DType::kUInt8 || dtype == DType::kInt8    ? 1
+                                                              : 2;
 }
 
 // Borrowed, strided memory. Strides count elements; a default view stands for an absent tensor.

@@ -1,24 +1,2 @@
-percept_add_cpu_kernels(percept_cpu_kernels
-  SOURCES
-    contour/affinity.cpp
-    contour/block_products.cpp
-    contour/cells.cpp
-    contour/filter_bank.cpp
-    contour/half_disc.cpp
-    contour/kmeans.cpp
-    contour/parabola.cpp
-    contour/skeleton.cpp
-    contour/stencil_product.cpp
-    contour/suppression.cpp
-    cost_volume/concat.cpp
-    cost_volume/lookup.cpp
-    cost_volume/lookup_backward.cpp
-    cost_volume/shifted_products.cpp
-    cost_volume/shifted_products_backward.cpp
-    lidar/boxes.cpp
-    lidar/decode.cpp
-    lidar/pillars.cpp
-    lidar/voxelize.cpp
-    norm/batch_norm.cpp
-    norm/batch_norm_backward.cpp
-  LINK percept_headers xsimd)
+percept_glob(sources *.cpp)
+percept_add_cpu_kernels(percept_cpu_kernels SEPARATELY SOURCES ${sources} LINK percept_headers xsimd)

@@ -35,20 +35,6 @@ std::string why_no_code_for(int device) {
   return describe_missing_code(gpu.name, capability_of(device), PERCEPT_CUDA_ARCHITECTURES);
 }
 
-std::string why_unusable() {
-  int driver = 0, devices = 0;
-  if (cudaDriverGetVersion(&driver) != cudaSuccess || driver == 0) {
-    return "no NVIDIA driver is installed";
-  }
-  if (const cudaError_t status = cudaGetDeviceCount(&devices); status != cudaSuccess) {
-    return cudaGetErrorString(status);
-  }
-  for (int device = 0; device < devices; ++device) {
-    if (has_code_for(capability_of(device), PERCEPT_CUDA_ARCHITECTURES)) return "";
-  }
-  return why_no_code_for(0);
-}
-
 constexpr dispatch::CudaBackend kBackend{PERCEPT_CUDA_TOOLKIT, PERCEPT_CUDA_ARCHITECTURES,
                                          why_unusable};
 [[maybe_unused]] const bool is_registered = dispatch::register_cuda_backend(&kBackend);
@@ -122,6 +108,20 @@ void grant_shared_memory(const dispatch::Context& context, const DeviceTraits& t
 
 }  // namespace
 
+std::string why_unusable() {
+  int driver = 0, devices = 0;
+  if (cudaDriverGetVersion(&driver) != cudaSuccess || driver == 0) {
+    return "no NVIDIA driver is installed";
+  }
+  if (const cudaError_t status = cudaGetDeviceCount(&devices); status != cudaSuccess) {
+    return cudaGetErrorString(status);
+  }
+  for (int device = 0; device < devices; ++device) {
+    if (has_code_for(capability_of(device), PERCEPT_CUDA_ARCHITECTURES)) return "";
+  }
+  return why_no_code_for(0);
+}
+
 void check(cudaError_t status, const dispatch::Context& context) {
   if (status == cudaSuccess) return;
   if (status == cudaErrorNoKernelImageForDevice || status == cudaErrorInvalidDeviceFunction ||
@@ -157,6 +157,7 @@ void copy_to_host(const dispatch::Context& context, void* target, const void* so
 }
 
 void launch_untyped(const dispatch::Context& context, const void* kernel, Grid grid, void* params) {
+  context.poll();
   if (grid.blocks == 0) return;
   if (grid.blocks > std::numeric_limits<int>::max()) {
     throw std::length_error("the tensors need more than 2^31 CUDA blocks; split the batch");

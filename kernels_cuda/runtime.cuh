@@ -5,6 +5,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <string>
 
 #include "dispatch/context.h"
 
@@ -12,6 +13,9 @@ namespace percept::cuda {
 
 inline constexpr int kWarp = 32;
 inline constexpr unsigned kAllLanes = 0xffffffff;
+
+// As in dispatch::CudaBackend.
+std::string why_unusable();
 
 // Throws std::runtime_error unless `status` is cudaSuccess.
 void check(cudaError_t status, const dispatch::Context& context);

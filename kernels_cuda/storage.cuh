@@ -14,7 +14,7 @@ namespace percept::cuda {
 template <class T>
 using RealOf = std::conditional_t<std::is_same_v<T, double>, double, float>;
 
-// Calls body(T{}) with the storage type of `dtype`.
+// Calls body(T{}) with the storage type of `dtype`, a floating one.
 template <class Body>
 void with_stored(dispatch::DType dtype, const Body& body) {
   switch (dtype) {
@@ -24,7 +24,7 @@ void with_stored(dispatch::DType dtype, const Body& body) {
       return body(__nv_bfloat16{});
     case dispatch::DType::kFloat32:
       return body(float{});
-    case dispatch::DType::kFloat64:
+    default:
       return body(double{});
   }
 }
@@ -47,8 +47,9 @@ struct ReadElement {
   }
 };
 
+template <class Real>
 __device__ __forceinline__ void write_element(const dispatch::View<1>& view, std::int64_t index,
-                                              double value) {
+                                              Real value) {
   using dispatch::DType;
   if (view.dtype == DType::kFloat32) *view.at<float>(index) = static_cast<float>(value);
   if (view.dtype == DType::kFloat64) *view.at<double>(index) = value;

@@ -26,6 +26,18 @@ inline dispatch::ImageSize image_size(const at::Tensor& image) {
   return {static_cast<int>(image.size(-2)), static_cast<int>(image.size(-1))};
 }
 
+// The tensor itself if it is contiguous and of that type, else a copy that is.
+inline at::Tensor dense_as(at::ScalarType type, const at::Tensor& tensor) {
+  if (tensor.scalar_type() == type && tensor.is_contiguous()) return tensor;
+  return empty_result(tensor.sym_sizes(), tensor.options().dtype(type)).copy_(tensor);
+}
+
+// Of any integers. Those beyond int32 saturate, so that none wraps round into a valid index.
+inline at::Tensor dense_int32(const at::Tensor& integers) {
+  return dense_as(at::kInt,
+                  integers.dtype() == at::kLong ? integers.clamp(INT32_MIN, INT32_MAX) : integers);
+}
+
 // `planes` images of the size of `model`, on its device.
 inline at::Tensor empty_planes(const c10::SymInt& planes, const at::Tensor& model) {
   return empty_result({planes, model.sym_size(-2), model.sym_size(-1)},

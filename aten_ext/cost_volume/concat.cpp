@@ -1,42 +1,33 @@
 // concat_cost_volume.
-#include "dispatch/stubs/cost_volume/concat.h"
+#include "ops/cost_volume/concat.h"
 
 #include <percept/cost_volume.h>
 
 #include "aten_ext/bridge.h"
-#include "aten_ext/cost_volume/feature_maps.h"
 #include "aten_ext/registration.h"
 
 namespace percept {
 namespace aten {
 namespace {
 
+namespace concat = ops::concat_cost_volume;
 using at::Tensor;
 
 Tensor concat_forward(const Tensor& left, const Tensor& right, std::int64_t disparities) {
-  const Checks check("concat_cost_volume");
-  check_feature_pair(check, {"left", left}, {"right", right});
-  check.in_range("disparities", disparities, 1, dispatch::kMaxShifts);
-  const auto size = left.sym_sizes();
-  Tensor out = empty_result({size[0], size[1] * 2, disparities, size[2], size[3]}, left.options());
-  if (out.is_meta() || out.numel() == 0) return out;
-  run(dispatch::concat_stub, left,
-      {view_of<4>(with_dense_rows(left)), view_of<4>(with_dense_rows(right)), view_of<5>(out)});
+  const auto shape = concat::checked_shape<Tensors>(left, right, {disparities});
+  Tensor out = empty_result(shape, left.options());
+  compute_on(out, [&](Context& context) {
+    concat::run(context, view_of<4>(left), view_of<4>(right), view_of<5>(out), {disparities});
+  });
   return out;
 }
 
 std::tuple<Tensor, Tensor> concat_backward(const Tensor& grad) {
-  const Checks check("_concat_cost_volume_backward");
-  check.rank({"grad", grad}, 5, "[B, 2C, D, H, W]");
-  check.floating({"grad", grad});
-  const auto size = grad.sym_sizes();
-  check.that(size[1] % 2 == 0 && size[2] > 0, "grad must be [B, 2C, D, H, W], got shape ", size);
-  const c10::SymDimVector shape{size[0], size[1] / 2, size[3], size[4]};
+  const auto shape = concat::checked_gradient_shape<Tensors>(grad);
   Tensor left = empty_result(shape, grad.options()), right = empty_result(shape, grad.options());
-  if (!grad.is_meta() && grad.numel() > 0) {
-    run(dispatch::concat_backward_stub, grad,
-        {view_of<4>(left), view_of<4>(right), view_of<5>(with_dense_rows(grad))});
-  }
+  compute_on(grad, [&](Context& context) {
+    concat::backward(context, view_of<5>(grad), {view_of<4>(left), view_of<4>(right)});
+  });
   return {left, right};
 }
 

@@ -1,87 +1,59 @@
-// correlation and groupwise_cost_volume: the two public forms of the shifted products.
-#include <ATen/ops/constant_pad_nd.h>
+// correlation.
+#include "ops/cost_volume/correlation.h"
+
 #include <percept/cost_volume.h>
 
-#include "aten_ext/cost_volume/feature_maps.h"
-#include "aten_ext/cost_volume/shifted_products.h"
+#include "aten_ext/cost_volume/map_gradients.h"
 #include "aten_ext/registration.h"
 
 namespace percept {
 namespace aten {
 namespace {
 
+namespace correlation = ops::correlation;
 using at::IntArrayRef;
 using at::Tensor;
 
-// A convolution's window along one axis.
-struct KernelAxis {
-  std::int64_t size, stride, padding, dilation;
+// The private operators take the six pairs as one list.
+correlation::Params correlation_params(IntArrayRef pairs, double scale) {
+  Checks(correlation::kName).that(pairs.size() == 12, "pairs must hold 12 values, got ", pairs);
+  const auto pair = [&](std::size_t i) { return ops::Pair(pairs[2 * i], pairs[2 * i + 1]); };
+  return {pair(0), pair(1), pair(2), pair(3), pair(4), pair(5), scale};
+}
 
-  std::int64_t span() const { return dilation * (size - 1) + 1; }
+Tensor correlation_forward(const Tensor& f1, const Tensor& f2, IntArrayRef pairs, double scale) {
+  const auto params = correlation_params(pairs, scale);
+  const auto shape = correlation::checked_shape<Tensors>(f1, f2, params);
+  Tensor out = empty_result(shape, f1.options());
+  compute_on(out, [&](Context& context) {
+    correlation::run(context, view_of<4>(f1), view_of<4>(f2), view_of<5>(out), params);
+  });
+  return out;
+}
 
-  // Adds up the window at each of its places along `dim`.
-  Tensor sum(Tensor volume, std::int64_t dim) const {
-    if (padding > 0) {
-      const std::int64_t along_x = dim == 4 ? padding : 0, along_y = padding - along_x;
-      volume = at::constant_pad_nd(volume, {along_x, along_x, along_y, along_y});
-    }
-    const auto tap = [&](std::int64_t index) {
-      const c10::SymInt end = volume.sym_size(dim) - (size - 1 - index) * dilation;
-      return volume.slice_symint(dim, index * dilation, end, stride);
-    };
-    Tensor total = tap(0);
-    for (std::int64_t index = 1; index < size; ++index) total = total.add(tap(index));
-    return total;
-  }
-};
+std::vector<Tensor> correlation_backward(const Tensor& grad, const Tensor& f1, const Tensor& f2,
+                                         IntArrayRef pairs, double scale,
+                                         std::array<bool, 2> wanted) {
+  const auto params = correlation_params(pairs, scale);
+  Checks(correlation::kName)
+      .gradient(grad, correlation::checked_shape<Tensors>(f1, f2, params), {"f1", f1});
+  return map_gradients(f1, wanted, [&](Context& context, const ops::MapGradients& grads) {
+    correlation::backward(context, view_of<5>(grad), view_of<4>(f1), view_of<4>(f2), grads, params);
+  });
+}
 
-// The kernel's taps all see the same shift, so the products are taken once per pixel and a box
-// filter adds them up: the cost of a k x k kernel grows with k, not with k^2 C.
 Tensor correlate(const Tensor& f1, const Tensor& f2, IntArrayRef kernel_size,
                  IntArrayRef patch_size, IntArrayRef stride, IntArrayRef padding,
                  IntArrayRef dilation, IntArrayRef dilation_patch, double scale) {
-  const Checks check("correlation");
-  check_feature_pair(check, {"f1", f1}, {"f2", f2});
-  const auto [ky, kx] = check.pair("kernel_size", kernel_size, 1, dispatch::kMaxShifts);
-  const auto [ny, nx] = check.pair("patch_size", patch_size, 1, dispatch::kMaxShifts);
-  const auto [sy, sx] = check.pair("stride", stride, 1, dispatch::kMaxDilation);
-  const auto [py, px] = check.pair("padding", padding, 0, dispatch::kMaxDilation);
-  const auto [dy, dx] = check.pair("dilation", dilation, 1, dispatch::kMaxDilation);
-  const auto [step_y, step_x] =
-      check.pair("dilation_patch", dilation_patch, 1, dispatch::kMaxDilation);
-  const std::array<std::int64_t, 2> first{-(ny - 1) / 2 * std::int64_t{step_y},
-                                          -(nx - 1) / 2 * std::int64_t{step_x}},
-      step{step_y, step_x}, count{ny, nx};
-  if (ky * kx == 1 && sy == 1 && sx == 1 && py + px == 0) {
-    return shifted_products(f1, f2, first, step, count, scale, false);
-  }
-
-  const KernelAxis y{ky, sy, py, dy}, x{kx, sx, px, dx};
-  check.that(
-      f1.sym_size(2) + 2 * y.padding >= y.span() && f1.sym_size(3) + 2 * x.padding >= x.span(),
-      "kernel_size ", kernel_size, " with dilation ", dilation, " must fit f1 with padding ",
-      padding, ", got shape ", f1.sym_sizes());
-  // Terms of a sum are not rounded to half precision.
-  const at::ScalarType type = f1.scalar_type();
-  const at::ScalarType summed = ky * kx > 1 ? c10::promoteTypes(type, at::kFloat) : type;
-  const Tensor products =
-      shifted_products(f1.to(summed), f2.to(summed), first, step, count, scale, false);
-  return x.sum(y.sum(products, 3), 4).to(type).contiguous();
-}
-
-// Each group is an image of its own, shifted to the left.
-Tensor groupwise(const Tensor& left, const Tensor& right, std::int64_t disparities,
-                 std::int64_t groups) {
-  const Checks check("groupwise_cost_volume");
-  check_feature_pair(check, {"left", left}, {"right", right});
-  check.in_range("disparities", disparities, 1, dispatch::kMaxShifts);
-  check.in_range("groups", groups, 1, dispatch::kMaxChannels);
-  const auto size = left.sym_sizes();
-  check.that(size[1] % groups == 0, "groups must divide the ", size[1], " channels, got ", groups);
-  const c10::SymDimVector grouped{size[0] * groups, size[1] / groups, size[2], size[3]};
-  return shifted_products(left.reshape_symint(grouped), right.reshape_symint(grouped), {0, 0},
-                          {1, -1}, {1, disparities}, 1.0, true)
-      .view_symint({size[0], groups, disparities, size[2], size[3]});
+  static const auto op = find_operator<decltype(correlation_forward)>("percept::_correlation");
+  c10::SmallVector<std::int64_t, 12> pairs;
+  const auto add = [&](const char* name, IntArrayRef values) {
+    const ops::Pair pair = pair_of(correlation::kName, name, values);
+    pairs.append({pair.y, pair.x});
+  };
+  add("kernel_size", kernel_size), add("patch_size", patch_size), add("stride", stride);
+  add("padding", padding), add("dilation", dilation), add("dilation_patch", dilation_patch);
+  return op.call(f1, f2, pairs, scale);
 }
 
 TORCH_LIBRARY_FRAGMENT(percept, m) {
@@ -91,11 +63,18 @@ TORCH_LIBRARY_FRAGMENT(percept, m) {
       "int[2] stride=1, int[2] padding=0, int[2] dilation=1, int[2] dilation_patch=1, *, "
       "float scale=1.0) -> Tensor");
 
-  Operator(
-      m,
-      "groupwise_cost_volume(Tensor left, Tensor right, int disparities, int groups=1) -> Tensor")
-      .composite<groupwise>()
-      .autocast(Cast::kNarrow, {"left", "right"})
+  Operator(m, "_correlation(Tensor f1, Tensor f2, int[] pairs, float scale) -> Tensor")
+      .kernel<correlation_forward>()
+      .gradient({.subject = "correlation",
+                 .backward = "_correlation_backward",
+                 .of = {"f1", "f2"},
+                 .linear_in = {{"f1"}, {"f2"}}})
+      .batch_first();
+
+  Operator(m,
+           "_correlation_backward(Tensor grad, Tensor f1, Tensor f2, int[] pairs, float scale, "
+           "bool[2] wanted) -> Tensor[]")
+      .kernel<correlation_backward>()
       .batch_first();
 }
 
@@ -107,13 +86,6 @@ at::Tensor correlation(const at::Tensor& f1, const at::Tensor& f2, Pair kernel_s
                        Pair dilation_patch, double scale) {
   static const auto op = aten::find_operator<decltype(aten::correlate)>("percept::correlation");
   return op.call(f1, f2, kernel_size, patch_size, stride, padding, dilation, dilation_patch, scale);
-}
-
-at::Tensor groupwise_cost_volume(const at::Tensor& left, const at::Tensor& right,
-                                 std::int64_t disparities, std::int64_t groups) {
-  static const auto op =
-      aten::find_operator<decltype(aten::groupwise)>("percept::groupwise_cost_volume");
-  return op.call(left, right, disparities, groups);
 }
 
 }  // namespace percept

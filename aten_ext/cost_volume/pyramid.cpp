@@ -1,44 +1,62 @@
-// The two operators under FlowPyramid and StereoPyramid. The dot product commutes with pooling, so
-// pooling f2 gives what RAFT gets by pooling the all-pairs volume.
+// build_pyramid. Each level comes from an operator of its own, so that autograd adds up the levels'
+// gradients, and no graph is tied to the parity of the sizes.
+#include "ops/cost_volume/pyramid.h"
+
+#include <ATen/ops/empty.h>
 #include <percept/cost_volume.h>
 
-#include "aten_ext/cost_volume/lookup.h"
-#include "aten_ext/cost_volume/pooling.h"
+#include "aten_ext/bridge.h"
 #include "aten_ext/registration.h"
-#include "dispatch/stubs/cost_volume/limits.h"
 
 namespace percept {
 namespace aten {
 namespace {
 
+namespace pyramid = ops::pyramid;
 using at::Tensor;
 using Pyramid = std::tuple<Tensor, std::vector<Tensor>>;
 
-dispatch::Anchor anchor_of(bool stereo) {
-  return stereo ? dispatch::Anchor::kStereo : dispatch::Anchor::kFlow;
+Tensor empty_map(c10::SymIntArrayRef shape, const Tensor& like) {
+  return at::empty_symint(shape, like.options(), at::MemoryFormat::ChannelsLast);
 }
 
-// A channels-last copy. vmap knows no memory formats.
+Tensor pool_forward(const Tensor& map, std::int64_t rows) {
+  Tensor out = empty_map(pyramid::checked_pooled_shape<Tensors>({"map", map}, rows), map);
+  compute_on(out, [&](Context& context) {
+    pyramid::pool(context, view_of<4>(map), view_of<4>(out), static_cast<int>(rows));
+  });
+  return out;
+}
+
+Tensor pool_backward(const Tensor& grad, c10::SymInt height, c10::SymInt width, std::int64_t rows) {
+  pyramid::checked_pooled_shape<Tensors>({"grad", grad}, rows);
+  Tensor out =
+      empty_map({grad.sym_size(0), grad.sym_size(1), std::move(height), std::move(width)}, grad);
+  compute_on(out, [&](Context& context) {
+    pyramid::pool_backward(context, view_of<4>(grad), {}, view_of<4>(out), static_cast<int>(rows));
+  });
+  return out;
+}
+
+void keep_size(Values& call) {
+  const Tensor map = tensor_in(call, "map");
+  call["height"] = map.sym_size(2), call["width"] = map.sym_size(3);
+}
+
+// A channels-last copy, which the lookup reads in place. vmap knows no memory formats.
 Tensor packed(const Tensor& map) {
   return map.permute({0, 2, 3, 1}).clone(at::MemoryFormat::Contiguous).permute({0, 3, 1, 2});
 }
 
 Pyramid build(const Tensor& f1, const Tensor& f2, std::int64_t levels, std::int64_t radius,
               bool stereo) {
-  const Checks check(stereo ? "StereoPyramid" : "FlowPyramid");
-  check_lookup_maps(check, {"f1", f1}, {"f2", f2}, anchor_of(stereo));
-  check.in_range("levels", levels, 1, dispatch::kMaxLevels);
-  check.in_range("radius", radius, 0, dispatch::kMaxRadius);
-  // The lookup reads channels-last maps in place, so they are packed here, once.
+  static const auto pool = find_operator<decltype(pool_forward)>("percept::_pool_level");
+  const pyramid::Params params{radius, stereo};
+  pyramid::check_build<Tensors>(f1, f2, levels, params);
   std::vector<Tensor> maps{packed(f2)};
-  while (std::ssize(maps) < levels) maps.push_back(pool_level(maps.back(), stereo ? 1 : 2));
+  while (std::ssize(maps) < levels)
+    maps.push_back(pool.call(maps.back(), pyramid::pooled_rows(params)));
   return {packed(f1), std::move(maps)};
-}
-
-Tensor look_up(const Tensor& f1, at::TensorList levels, const Tensor& coords, std::int64_t radius,
-               bool stereo) {
-  return lookup(f1, levels, coords, anchor_of(stereo), {stereo ? 0 : radius, radius}, 1, true, 1.0)
-      .flatten(1, 3);
 }
 
 TORCH_LIBRARY_FRAGMENT(percept, m) {
@@ -47,11 +65,17 @@ TORCH_LIBRARY_FRAGMENT(percept, m) {
       "build_pyramid(Tensor f1, Tensor f2, int levels=4, int radius=4, bool stereo=False) -> "
       "(Tensor, Tensor[])");
 
-  Operator(m,
-           "pyramid_lookup(Tensor f1, Tensor[] levels, Tensor coords, int radius=4, "
-           "bool stereo=False) -> Tensor")
-      .composite<look_up>()
-      .autocast(Cast::kWidest, {"f1", "levels"})
+  Operator(m, "_pool_level(Tensor map, int rows) -> Tensor")
+      .kernel<pool_forward>()
+      .gradient({.subject = "a pyramid",
+                 .backward = "_pool_level_backward",
+                 .of = {"map"},
+                 .linear_in = {{"map"}},
+                 .for_backward = keep_size})
+      .batch_first();
+
+  Operator(m, "_pool_level_backward(Tensor grad, SymInt height, SymInt width, int rows) -> Tensor")
+      .kernel<pool_backward>()
       .batch_first();
 }
 
@@ -62,12 +86,6 @@ aten::Pyramid build_pyramid(const at::Tensor& f1, const at::Tensor& f2, std::int
                             std::int64_t radius, bool stereo) {
   static const auto op = aten::find_operator<decltype(aten::build)>("percept::build_pyramid");
   return op.call(f1, f2, levels, radius, stereo);
-}
-
-at::Tensor pyramid_lookup(const at::Tensor& f1, at::TensorList levels, const at::Tensor& coords,
-                          std::int64_t radius, bool stereo) {
-  static const auto op = aten::find_operator<decltype(aten::look_up)>("percept::pyramid_lookup");
-  return op.call(f1, levels, coords, radius, stereo);
 }
 
 }  // namespace percept

@@ -1,81 +1,47 @@
 // decode_centers.
-#include "dispatch/stubs/lidar/decode.h"
+#include "ops/lidar/decode.h"
 
 #include <percept/lidar.h>
 
-#include <cmath>
-
 #include "aten_ext/bridge.h"
-#include "aten_ext/checks.h"
 #include "aten_ext/registration.h"
 
 namespace percept {
 namespace aten {
 namespace {
 
+namespace centers = ops::decode_centers;
 using at::Tensor;
 using Doubles = at::ArrayRef<double>;
+
+std::array<double, 2> x_and_y(const char* name, Doubles values) {
+  Checks(centers::kName)
+      .that(values.size() == 1 || values.size() == 2, name,
+            " must be a finite number or (x, y), got ", values);
+  return {values.front(), values.back()};
+}
 
 std::tuple<Tensor, Tensor, Tensor> decode(const Tensor& heatmap, const Tensor& offset,
                                           const Tensor& height, const Tensor& dims,
                                           const Tensor& rotation, Doubles cell_size, Doubles origin,
                                           std::int64_t top_k,
                                           const std::optional<Tensor>& velocity) {
-  const Checks check("decode_centers");
-  const Named logits{"heatmap", heatmap};
-  check.rank(logits, 4, "[B, classes, H, W]");
-  check.floating(logits);
-  const auto check_head = [&](Named head, int channels, const char* contents) {
-    check.rank(head, 4, "[B, channels, H, W]");
-    check.floating(head);
-    check.same_device(head, logits);
-    check.size_is(head, 1, channels, contents);
-    check.same_size(head, logits, 0, "batch size");
-    check.same_size(head, logits, 2, "height");
-    check.same_size(head, logits, 3, "width");
-  };
-  check_head({"offset", offset}, 2, "the channels x and y");
-  check_head({"height", height}, 1, "one channel");
-  check_head({"dims", dims}, 3, "a channel for each side");
-  check_head({"rotation", rotation}, 2, "the channels sine and cosine");
-  const Tensor speeds = velocity.value_or(Tensor());
-  if (speeds.defined()) check_head({"velocity", speeds}, 2, "the channels x and y");
-  for (const auto& [name, pair] :
-       {std::pair("cell_size", cell_size), std::pair("origin", origin)}) {
-    check.that((pair.size() == 1 || pair.size() == 2) && std::isfinite(pair.front() + pair.back()),
-               name, " must be a finite number or (x, y), got ", pair);
-  }
-  const int wanted = check.in_range("top_k", top_k, 0, dispatch::kMaxTopK);
-
-  const auto options = heatmap.options().dtype(real_type(heatmap));
-  const c10::SymInt batch = heatmap.sym_size(0);
-  Tensor boxes = empty_result({batch, top_k, speeds.defined() ? 9 : 7}, options);
-  Tensor scores = empty_result({batch, top_k}, options);
-  Tensor labels = empty_result({batch, top_k}, options.dtype(at::kLong));
-  if (heatmap.is_meta() || scores.numel() == 0) return {boxes, scores, labels};
-  const std::int64_t candidates = heatmap.numel() / heatmap.size(0);
-  check.that(candidates <= INT32_MAX,
-             "heatmap must have under 2^31 classes times cells, got shape ", heatmap.sizes());
-  check.that(top_k <= candidates, "top_k must be at most the heatmap's classes times cells (",
-             candidates, "), got ", top_k);
-
-  const Tensor dense = dense_as(at::kFloat, heatmap);
-  run(dispatch::decode_stub, dense,
-      {dense.const_data_ptr<float>(),
-       dense.size(0),
-       static_cast<int>(candidates),
-       wanted,
-       view_of<4>(heatmap),
-       view_of<4>(offset),
-       view_of<4>(height),
-       view_of<4>(dims),
-       view_of<4>(rotation),
-       view_of<4>(speeds),
-       {cell_size.front(), cell_size.back()},
-       {origin.front(), origin.back()},
-       view_of<1>(boxes.view(-1)),
-       view_of<1>(scores.view(-1)),
-       labels.mutable_data_ptr<std::int64_t>()});
+  const struct {
+    const Tensor &heatmap, &offset, &height, &dims, &rotation;
+    Tensor velocity;
+  } heads{heatmap, offset, height, dims, rotation, velocity.value_or(Tensor())};
+  const centers::Params params{x_and_y("cell_size", cell_size), x_and_y("origin", origin), top_k};
+  const auto shape = centers::checked_shape<Tensors>(heads, params);
+  const auto options =
+      heatmap.options().dtype(c10::promoteTypes(heatmap.scalar_type(), at::kFloat));
+  Tensor boxes = empty_result(shape, options), scores = empty_result({shape[0], shape[1]}, options);
+  Tensor labels = empty_result(scores.sym_sizes(), options.dtype(at::kLong));
+  compute_on(heatmap, [&](Context& context) {
+    centers::run(context,
+                 {view_of<4>(heatmap), view_of<4>(offset), view_of<4>(height), view_of<4>(dims),
+                  view_of<4>(rotation), view_of<4>(heads.velocity)},
+                 {view_of<3>(boxes), view_of<2>(scores), view_of<2>(labels)}, params);
+  });
   return {boxes, scores, labels};
 }
 

@@ -16,10 +16,9 @@ using std::string_view;
 Tensor forward(const Tensor& x, const Tensor& mean, const Tensor& variance, MaybeTensor weight,
                MaybeTensor bias, double eps, MaybeTensor residual, string_view activation,
                double slope) {
-  NormInputs in(x, mean, variance, weight, bias, eps, residual, activation, slope);
+  const NormInputs in(x, mean, variance, weight, bias, eps, residual, activation, slope);
   Tensor out = empty_result_like(x);
-  if (out.is_meta() || out.numel() == 0) return out;
-  run(dispatch::batch_norm_stub, x, {in.arrange_like(out), channel_view(out)});
+  in.compute_into(out);
   return out;
 }
 
@@ -28,23 +27,21 @@ std::vector<Tensor> backward(const Tensor& grad, const Tensor& x, const Tensor& 
                              const Tensor& variance, MaybeTensor weight, MaybeTensor bias,
                              double eps, MaybeTensor residual, string_view activation, double slope,
                              std::array<bool, 4> wanted) {
-  NormInputs in(x, mean, variance, weight, bias, eps, residual, activation, slope);
-  in.check.gradient(grad, x.sym_sizes(), {"x", x});
-  const Tensor models[] = {x, weight.value_or(mean), bias.value_or(mean), x};
+  const NormInputs in(x, mean, variance, weight, bias, eps, residual, activation, slope);
+  Checks(batch_norm::kName).gradient(grad, Tensors::sizes(x), {"x", x});
+  const Tensor models[] = {x, in.weight.defined() ? in.weight : mean,
+                           in.bias.defined() ? in.bias : mean, x};
   std::array<Tensor, 4> grads;
   std::vector<Tensor> found;
   for (std::size_t i = 0; i < grads.size(); ++i) {
     if (wanted[i]) found.push_back(grads[i] = empty_result_like(models[i]));
   }
-  if (x.is_meta()) return found;
-  if (x.numel() == 0) {
-    for (Tensor& sum : found) sum.zero_();
-    return found;
-  }
-  const Tensor dense = x.is_non_overlapping_and_dense() ? x : empty_result_like(x);
-  run(dispatch::batch_norm_backward_stub, x,
-      {in.arrange_like(dense), channel_view(laid_out_like(dense, grad)), channel_view(grads[0]),
-       channel_view(grads[3]), view_of<1>(grads[1]), view_of<1>(grads[2])});
+  compute_on(x, [&](Context& context) {
+    batch_norm::backward(
+        context, any_view_of(grad), in.views(),
+        {any_view_of(grads[0]), view_of<1>(grads[1]), view_of<1>(grads[2]), any_view_of(grads[3])},
+        in.params);
+  });
   return found;
 }
 

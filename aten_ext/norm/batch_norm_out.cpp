@@ -6,7 +6,6 @@
 
 #include "aten_ext/bridge.h"
 #include "aten_ext/norm/inputs.h"
-#include "aten_ext/norm/overlap.h"
 #include "aten_ext/registration.h"
 
 namespace percept {
@@ -19,20 +18,10 @@ using std::string_view;
 void into(const Tensor& x, const Tensor& mean, const Tensor& variance, MaybeTensor weight,
           MaybeTensor bias, double eps, MaybeTensor residual, string_view activation, double slope,
           Tensor& out) {
-  NormInputs in(x, mean, variance, weight, bias, eps, residual, activation, slope);
-  in.check.alike({"out", out}, {"x", x});
-  if (out.is_meta() || out.numel() == 0) return;
-  in.check.that(has_nested_strides(out), "out must not repeat an element or interleave its ",
-                "dimensions, got shape ", out.sizes(), " and strides ", out.strides());
-  out.mutable_data_ptr();  // ends a copy-on-write
-  for (const Named input : in.tensors()) {
-    if (!input.tensor.defined()) continue;
-    in.check.that(overlap_of(out, input.tensor) != Overlap::kPartial, "out partly overlaps ",
-                  input.name, "; it must be x, the residual, or apart from every input");
-  }
-  const Tensor dense = out.is_non_overlapping_and_dense() ? out : empty_result_like(x);
-  run(dispatch::batch_norm_stub, x, {in.arrange_like(dense), channel_view(dense)});
-  if (!dense.is_same(out)) out.copy_(dense);
+  const NormInputs in(x, mean, variance, weight, bias, eps, residual, activation, slope);
+  Checks(batch_norm::kName).alike({"out", out}, {"x", x});
+  if (!out.is_meta()) out.mutable_data_ptr();  // ends a copy-on-write
+  in.compute_into(out);
 }
 
 const auto& into_operator() {
@@ -44,7 +33,7 @@ const auto& into_operator() {
 void negated_into(const Tensor& x, const Tensor& mean, const Tensor& variance, MaybeTensor weight,
                   MaybeTensor bias, double eps, MaybeTensor residual, string_view activation,
                   double slope, Tensor& out) {
-  Checks("batch_norm_act").alike({"out", out}, {"x", x});
+  Checks(batch_norm::kName).alike({"out", out}, {"x", x});
   out.copy_(batch_norm_act(x, mean, variance, weight, bias, eps, residual, activation, slope));
 }
 

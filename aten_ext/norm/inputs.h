@@ -1,43 +1,46 @@
 // The arguments that every form of batch_norm_act takes.
 #pragma once
 
-#include <ATen/core/Tensor.h>
-
-#include <array>
 #include <optional>
 #include <string_view>
 
-#include "aten_ext/checks.h"
-#include "dispatch/stubs/norm/batch_norm.h"
+#include "aten_ext/bridge.h"
+#include "ops/norm/batch_norm.h"
 
 namespace percept::aten {
 
+namespace batch_norm = ops::batch_norm_act;
 using MaybeTensor = const std::optional<at::Tensor>&;
 
 // Checked on construction. An absent tensor is undefined.
-class NormInputs {
- public:
-  NormInputs(const at::Tensor& x, const at::Tensor& mean, const at::Tensor& variance,
-             MaybeTensor weight, MaybeTensor bias, double eps, MaybeTensor residual,
-             std::string_view activation, double negative_slope);
+struct NormInputs {
+  const at::Tensor &x, &running_mean, &running_var;
+  at::Tensor weight, bias, residual;
+  batch_norm::Params params;
 
-  std::array<Named, 6> tensors() const;
+  NormInputs(const at::Tensor& input, const at::Tensor& mean, const at::Tensor& variance,
+             MaybeTensor scale, MaybeTensor shift, double eps, MaybeTensor addend,
+             std::string_view activation, double negative_slope)
+      : x(input),
+        running_mean(mean),
+        running_var(variance),
+        weight(scale.value_or(at::Tensor())),
+        bias(shift.value_or(at::Tensor())),
+        residual(addend.value_or(at::Tensor())),
+        params{eps, ops::activation_named(batch_norm::kName, activation), negative_slope} {
+    batch_norm::check_inputs<Tensors>(*this, params);
+  }
 
-  // For the kernels: x and the residual become copies unless they are laid out like `dense`.
-  dispatch::BatchNormInputs arrange_like(const at::Tensor& dense);
+  batch_norm::Inputs views() const {
+    return {any_view_of(x),     view_of<1>(running_mean), view_of<1>(running_var),
+            view_of<1>(weight), view_of<1>(bias),         any_view_of(residual)};
+  }
 
-  const Checks check{"batch_norm_act"};
-
- private:
-  at::Tensor x_, mean_, variance_, weight_, bias_, residual_;
-  double eps_, negative_slope_;
-  dispatch::Activation activation_;
+  void compute_into(const at::Tensor& out) const {
+    compute_on(out, [&](Context& context) {
+      batch_norm::run(context, views(), any_view_of(out), params);
+    });
+  }
 };
-
-// The tensor itself if it has the strides of `dense`, else a copy that has.
-at::Tensor laid_out_like(const at::Tensor& dense, const at::Tensor& tensor);
-
-// A tensor without gaps as [outer, C, inner].
-dispatch::View<3> channel_view(const at::Tensor& dense);
 
 }  // namespace percept::aten

@@ -1,32 +1,20 @@
 # The torch-free tests: one kernel suite, run on every CPU tier, on emulated old CPUs and on CUDA.
 set(skipped 77)
 
-add_library(kernel_suite OBJECT
-  support/array.cpp
-  support/context.cpp
-  support/memory.cpp
-  kernels/contour/cues_test.cpp
-  kernels/contour/graph_test.cpp
-  kernels/contour/thinning_test.cpp
-  kernels/cost_volume/concat_test.cpp
-  kernels/cost_volume/lookup_backward_test.cpp
-  kernels/cost_volume/lookup_test.cpp
-  kernels/cost_volume/shifted_products_test.cpp
-  kernels/lidar/boxes_test.cpp
-  kernels/lidar/decode_test.cpp
-  kernels/lidar/voxels_test.cpp
-  kernels/norm/batch_norm_test.cpp)
+percept_glob(sources kernels/*_test.cpp ops/*_test.cpp)
+list(FILTER sources EXCLUDE REGEX "/(cpu|cuda)_") # these belong to one of the two programs
+add_library(kernel_suite OBJECT support/array.cpp support/context.cpp support/memory.cpp ${sources})
 target_link_libraries(kernel_suite PRIVATE percept_headers GTest::gtest)
 
 function(percept_kernel_program name)
-  percept_test_program(${name} ${ARGN} LINK kernel_suite percept_stubs percept_dispatch)
+  percept_test_program(${name} ${ARGN} LINK kernel_suite percept_operators percept_stubs percept_dispatch)
   percept_embed_cpu_kernels(${name} percept_cpu_kernels)
   target_compile_definitions(${name} PRIVATE PERCEPT_SKIPPED=${skipped})
 endfunction()
 
 percept_kernel_program(cpu_kernel_tests
   SOURCES support/cpu_backend.cpp dispatch/architectures_test.cpp dispatch/capability_test.cpp
-  dispatch/stub_test.cpp)
+  dispatch/stub_test.cpp ops/cpu_context_test.cpp)
 
 # Runs the suite, whose every call checks that the kernel of the tier `expected` served it.
 function(percept_add_cpu_test name expected)
@@ -70,8 +58,10 @@ endif()
 
 if(PERCEPT_HAS_CUDA)
   percept_kernel_program(cuda_kernel_tests SOURCES support/cuda_backend.cpp
-    kernels/cost_volume/cuda_choice_test.cpp kernels/cost_volume/cuda_launches.cu)
-  target_link_libraries(cuda_kernel_tests PRIVATE percept_cuda_kernels CUDA::cudart_static)
+    kernels/cost_volume/cuda_choice_test.cpp kernels/cost_volume/cuda_launches.cu
+    ops/cuda_context_test.cpp)
+  target_link_libraries(cuda_kernel_tests PRIVATE
+    percept_cuda_kernels percept_cuda_context CUDA::cudart_static)
   add_test(NAME kernels.cuda COMMAND cuda_kernel_tests --gtest_brief=1)
   set_tests_properties(kernels.cuda PROPERTIES SKIP_RETURN_CODE ${skipped} LABELS cuda)
   foreach(kilobytes 64 99 163) # the shared memory of a T4, an RTX 30 or 40, and an A100

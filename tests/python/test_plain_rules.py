@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import torch
 
+import torch_percept as tp
 from support import at_thread_counts, in_a_forked_worker, needs_torchscript, on_a_busy_stream
 from support.compilers import Wrapper, opcheck_calls, reloaded
 from support.plain_cases import every_plain_operator
@@ -43,12 +44,17 @@ def test_empty_inputs(case, device):
 
 @every_plain_operator
 def test_a_missing_tensor_is_named(case):
-    if case.function.__name__ in ("decode_centers", "nms", "padded_nms"):
-        pytest.skip("the case itself indexes its inputs")
+    if case.function.__name__ == "decode_centers":
+        pytest.skip("the case itself splits its input")
     inputs = case.inputs("cpu")
     for missing in ([None] * len(inputs), [None, *inputs[1:]]):
         with pytest.raises(RuntimeError, match=r"\w+ must be .* got an undefined tensor"):
             case.function(missing)
+
+
+def test_a_sparse_tensor_is_refused():
+    with pytest.raises(NotImplementedError, match="takes dense tensors on the CPU or CUDA"):
+        tp.oriented_nms(torch.ones(8, 2, 2).to_sparse())
 
 
 @every_plain_operator

@@ -18,6 +18,7 @@ INTERNAL = (
     "_cpu_",
     "_supported_",
     "_meta_",
+    "_signals",
     "_take_",
     "_cuda_",
     "_info",

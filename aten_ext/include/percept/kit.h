@@ -11,7 +11,7 @@
 
 namespace percept::kit {
 
-// Throws for a type that a view cannot describe.
+// Throws unless the tensor is floating.
 PERCEPT_API dispatch::DType dtype_of(const at::Tensor& tensor);
 
 // For a tensor that the kernel only reads, or has just been allocated; call mutable_data_ptr() on

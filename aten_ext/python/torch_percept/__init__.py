@@ -1,6 +1,6 @@
 """Perception operators for PyTorch, tuned for every x86 tier and for CUDA."""
 
-from torch_percept import _flops, nn  # noqa: F401 (registers the formulas)
+from torch_percept import _flops, _signals, nn  # noqa: F401 (they register with torch)
 from torch_percept._contour import (
     Contours,
     gpb,

@@ -13,14 +13,30 @@ from torch.utils.flop_counter import register_flop_formula
 from torch_percept._loader import ops
 
 
+def _products(f1: Size, volume: Size) -> int:
+    """A correlation takes its products at every pixel, whatever its kernel and stride."""
+    return 2 * prod(f1[1:]) * prod(volume[:-2])
+
+
 def _forward(f1: Size, *_: Any, out_shape: Size) -> int:
-    return 2 * f1[1] * prod(out_shape)
+    return _products(f1, out_shape)
 
 
 def _backward(grad: Size, f1: Size, *others: Any, out_shape: Any) -> int:
     wanted = others[-1]
-    return 2 * f1[1] * prod(grad) * sum(wanted)
+    return _products(f1, grad) * sum(wanted)
 
 
-register_flop_formula([ops._shifted_products, ops._lookup])(_forward)
-register_flop_formula([ops._shifted_products_backward, ops._lookup_backward])(_backward)
+def _groupwise(*arguments: Any, out_shape: Size) -> int:
+    return _forward(*arguments, out_shape=out_shape) // out_shape[1]
+
+
+def _groupwise_backward(grad: Size, *others: Any, out_shape: Any) -> int:
+    return _backward(grad, *others, out_shape=out_shape) // grad[1]
+
+
+for _name in ("_correlation", "_shifted_products", "_lookup"):
+    register_flop_formula(getattr(ops, _name))(_forward)
+    register_flop_formula(getattr(ops, f"{_name}_backward"))(_backward)
+register_flop_formula(ops.groupwise_cost_volume)(_groupwise)
+register_flop_formula(ops._groupwise_cost_volume_backward)(_groupwise_backward)

@@ -20,13 +20,15 @@ from torch_percept.compat import spatial_correlation_sampler as sampler
         ("raft", "CorrBlock AlternateCorrBlock"),
         (
             "raft_stereo",
-            "CorrBlock1D PytorchAlternateCorrBlock1D CorrBlockFast1D AlternateCorrBlock CorrSampler",
+            "CorrBlock1D PytorchAlternateCorrBlock1D CorrBlockFast1D AlternateCorrBlock "
+            "CorrSampler",
         ),
         ("flownet2", "Correlation CorrelationFunction"),
         ("mmcv", "Correlation CorrelationFunction"),
         (
             "spatial_correlation_sampler",
-            "SpatialCorrelationSampler SpatialCorrelationSamplerFunction spatial_correlation_sample",
+            "SpatialCorrelationSampler SpatialCorrelationSamplerFunction "
+            "spatial_correlation_sample",
         ),
         ("sample_cv_op", "SampleCV sample_cv get_module_path get_lib_path get_include_path"),
     ],

@@ -22,9 +22,10 @@ def exact(*tensors):
 
 @pytest.mark.parametrize("shape", [(9, 5), (3, 40, 6), (2, 17, 7, 7), (2, 3, 4, 5, 6)], ids=str)
 @pytest.mark.parametrize("activation", reference.ACTIVATIONS)
-@pytest.mark.parametrize("dtype", TOLERANCE, ids=str)
 @pytest.mark.parametrize("layout", ["contiguous", "channels_last", "unaligned"])
-def test_values_and_all_four_gradients(backend, shape, activation, dtype, layout):
+def test_values_and_all_four_gradients(backend, shape, activation, layout):
+    """The table of cases has every type, but neither other ranks nor the sums per channel."""
+    dtype = random.Random(f"{shape}{activation}{layout}").choice(list(TOLERANCE))
     arrange = LAYOUTS.get(layout, lambda x: x)
     x, residual, grad = map(arrange, torch.randn(3, *shape).to(backend, dtype))
     mean, var, *affine = channel_values(shape[1], backend, dtype)

@@ -7,7 +7,6 @@ from collections.abc import Sequence
 
 from .arguments import parse_arguments
 from .errors import CommandError, out_of_memory_as, report
-from .interrupts import exit_if_work_remains
 
 
 def _open_closed_streams() -> None:
@@ -32,6 +31,5 @@ def main(argv: Sequence[str] | None = None) -> int:
         return error.status
     except KeyboardInterrupt:
         report("interrupted")
-        exit_if_work_remains(128 + signal.SIGINT)
         return 128 + signal.SIGINT
     return 0

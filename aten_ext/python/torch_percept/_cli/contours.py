@@ -19,7 +19,6 @@ import torch_percept as tp
 from .devices import choose_device, kernel_name
 from .errors import CommandError, UsageError, announce, cause, out_of_memory_as, report
 from .images import bundled_images, channels_first, read_image
-from .interrupts import interruptibly
 from .output import atomic_write, check_output
 
 _Writer = Callable[[BinaryIO, NDArray[np.float32]], None]
@@ -119,7 +118,7 @@ def _convert(
     start = time.perf_counter()
     try:
         with out_of_memory_as(f"{name}: out of memory on {device} for {size}; try --fast"):
-            thin = interruptibly(lambda: tp.gpb(image.to(device), spectral=not fast).thin.cpu())
+            thin = tp.gpb(image.to(device), spectral=not fast).thin.cpu()
     except RuntimeError as error:  # too large
         raise CommandError(f"{name}: {str(error).splitlines()[0]}") from error
     seconds = time.perf_counter() - start

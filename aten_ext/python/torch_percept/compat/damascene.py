@@ -36,8 +36,8 @@ def damascene(
 ) -> tuple[NDArray[np.float32], NDArray[np.int32], NDArray[np.float32]]:
     """Borders [H, W], textons [H, W] and orientations [8, W, H] of an RGB image [H, W, 3].
 
-    The image is cut to bytes, unless it is floating and lies in [0, 1]. The borders are not thinned.
-    Without a GPU, the CPU is used.
+    The image is cut to bytes, unless it is floating and lies in [0, 1]. The borders are not
+    thinned. Without a GPU, the CPU is used.
     """
     planes = _planes(np.asarray(image))
     device = "cpu"

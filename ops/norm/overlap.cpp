@@ -1,10 +1,12 @@
-#include "aten_ext/norm/overlap.h"
+#include "ops/norm/overlap.h"
 
 #include <algorithm>
 #include <map>
 #include <numeric>
 
-namespace percept::aten {
+#include "ops/layout.h"
+
+namespace percept::ops {
 namespace {
 
 // The multiples of each stride, in bytes, that a sum may take. The widest comes first.
@@ -34,42 +36,25 @@ bool can_sum_to(std::int64_t target, Terms::const_iterator term, Terms::const_it
 // Calls body(stride in bytes, highest index) for each way from the first element to the others,
 // and from an element's first `unit` bytes to its last.
 template <class Body>
-void for_each_axis(const at::Tensor& tensor, std::int64_t unit, const Body& body) {
-  if (tensor.element_size() > unit) body(unit, tensor.element_size() / unit - 1);
-  for (std::int64_t dim = 0; dim < tensor.dim(); ++dim) {
-    if (tensor.size(dim) == 1 || tensor.stride(dim) == 0) continue;
-    body(tensor.stride(dim) * tensor.element_size(), tensor.size(dim) - 1);
+void for_each_axis(const AnyView& view, std::int64_t unit, const Body& body) {
+  const std::int64_t bytes = element_size(view.dtype);
+  if (bytes > unit) body(unit, bytes / unit - 1);
+  for (int dim = 0; dim < view.rank; ++dim) {
+    if (view.size[dim] > 1 && view.stride[dim] != 0)
+      body(view.stride[dim] * bytes, view.size[dim] - 1);
   }
 }
 
 }  // namespace
 
-bool same_strides(const at::Tensor& a, const at::Tensor& b) {
-  for (std::int64_t dim = 0; dim < a.dim(); ++dim) {
-    if (a.size(dim) > 1 && a.stride(dim) != b.stride(dim)) return false;
-  }
-  return true;
-}
-
-bool has_nested_strides(const at::Tensor& tensor) {
-  for (std::int64_t dim = 0; dim < tensor.dim(); ++dim) {
-    std::int64_t passed = 0;
-    for (std::int64_t other = 0; other < tensor.dim(); ++other) {
-      if (other == dim || tensor.stride(other) > tensor.stride(dim)) continue;
-      passed += (tensor.size(other) - 1) * tensor.stride(other);
-    }
-    if (tensor.size(dim) > 1 && tensor.stride(dim) <= passed) return false;
-  }
-  return true;
-}
-
-Overlap overlap_of(const at::Tensor& a, const at::Tensor& b) {
-  const std::int64_t distance = reinterpret_cast<std::intptr_t>(b.const_data_ptr()) -
-                                reinterpret_cast<std::intptr_t>(a.const_data_ptr());
-  if (distance == 0 && a.sizes() == b.sizes() && a.dtype() == b.dtype() && same_strides(a, b)) {
+Overlap overlap_of(const AnyView& a, const AnyView& b) {
+  const std::int64_t distance =
+      reinterpret_cast<std::intptr_t>(b.data) - reinterpret_cast<std::intptr_t>(a.data);
+  if (distance == 0 && std::ranges::equal(Views::sizes(a), Views::sizes(b)) && a.dtype == b.dtype &&
+      same_strides(a, b)) {
     return Overlap::kSame;
   }
-  const std::int64_t unit = std::min(a.element_size(), b.element_size());
+  const std::int64_t unit = std::min(element_size(a.dtype), element_size(b.dtype));
   std::int64_t reach = 0;  // of the earlier one; most tensors lie apart
   for_each_axis(distance > 0 ? a : b, unit,
                 [&](std::int64_t stride, std::int64_t last) { reach += stride * last; });
@@ -83,4 +68,4 @@ Overlap overlap_of(const at::Tensor& a, const at::Tensor& b) {
   return can_sum_to(distance, terms.begin(), terms.end()) ? Overlap::kPartial : Overlap::kNone;
 }
 
-}  // namespace percept::aten
+}  // namespace percept::ops

@@ -1,5 +1,9 @@
-# The libraries that users link: percept::percept and percept::cuda are shared, percept::static and
-# percept::cuda_static their static twins. Each pair is made of the same objects.
+# The libraries for PyTorch: percept::percept and percept::cuda are shared, percept::static and
+# percept::cuda_static their static twins. Each pair is made of the same objects. Each family has
+# static libraries of its own.
+
+list(TRANSFORM PERCEPT_FAMILIES PREPEND percept_aten_ OUTPUT_VARIABLE objects)
+list(APPEND objects percept_aten_core percept_aten_anchor percept_operators percept_stubs percept_dispatch)
 
 add_library(percept SHARED)
 add_library(percept_static STATIC)
@@ -8,13 +12,14 @@ add_library(percept::static ALIAS percept_static)
 foreach(library percept percept_static)
   target_link_libraries(${library}
     PUBLIC percept::torch
-    PRIVATE "$<BUILD_INTERFACE:percept_aten;percept_stubs;percept_dispatch>" ${CMAKE_DL_LIBS}
+    PRIVATE "$<BUILD_INTERFACE:${objects}>" ${CMAKE_DL_LIBS}
     INTERFACE percept::dispatch)
   # These hold the dispatcher too. Its archive is linked after them, so there stays one copy.
   set_target_properties(${library} PROPERTIES
     INTERFACE_LINK_LIBRARIES_DIRECT_EXCLUDE percept::dispatch)
   target_include_directories(${library} PUBLIC
-    $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/aten_ext/include>)
+    $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/aten_ext/include>
+    $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/ops/include>)
   percept_embed_cpu_kernels(${library} percept_cpu_kernels)
 endforeach()
 set_target_properties(percept PROPERTIES INSTALL_RPATH $ORIGIN)
@@ -45,3 +50,26 @@ if(PERCEPT_HAS_CUDA)
   set_target_properties(percept_cuda PROPERTIES EXPORT_NAME cuda INSTALL_RPATH $ORIGIN)
   set_target_properties(percept_cuda_static PROPERTIES EXPORT_NAME cuda_static)
 endif()
+
+function(percept_add_family_library name family kernels)
+  add_library(percept_${name} STATIC)
+  add_library(percept::${name} ALIAS percept_${name})
+  target_link_libraries(percept_${name}
+    PUBLIC percept::torch percept::dispatch
+    PRIVATE "$<BUILD_INTERFACE:percept_aten_${family};percept_aten_core>" ${kernels} ${CMAKE_DL_LIBS})
+  target_include_directories(percept_${name} INTERFACE
+    $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/aten_ext/include>
+    $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/ops/include>)
+  target_link_options(percept_${name} INTERFACE LINKER:--undefined=percept_${family}_anchor)
+  set_target_properties(percept_${name} PROPERTIES EXPORT_NAME ${name} LINKER_LANGUAGE CXX)
+  if(SKBUILD)
+    set_target_properties(percept_${name} PROPERTIES EXCLUDE_FROM_ALL ON)
+  endif()
+endfunction()
+
+foreach(family IN LISTS PERCEPT_FAMILIES)
+  percept_add_family_library(${family}_static ${family} percept::ops)
+  if(PERCEPT_HAS_CUDA)
+    percept_add_family_library(${family}_cuda_static ${family} percept::ops_cuda)
+  endif()
+endforeach()

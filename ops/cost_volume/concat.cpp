@@ -1,0 +1,32 @@
+#include "ops/cost_volume/concat.h"
+
+#include "dispatch/stubs/cost_volume/concat.h"
+
+namespace percept::ops::concat_cost_volume {
+
+Shape<5> result_shape(const View<4>& left, const View<4>& right, const Params& params) {
+  return checked_shape<Views>(left, right, params);
+}
+
+void run(Context& context, const View<4>& left, const View<4>& right, const View<5>& out,
+         const Params& params) {
+  const Call call(context);
+  check_result(Checks(kName), {"out", out}, result_shape(left, right, params), left.dtype);
+  if (out.numel() == 0) return;
+  dispatch::concat_stub(
+      context, {with_dense_rows(context, left), with_dense_rows(context, right), packed(out)});
+}
+
+void backward(Context& context, const View<5>& grad, const MapGradients& grads) {
+  const Call call(context);
+  const Shape<4> shape = checked_gradient_shape<Views>(grad);
+  check_gradients(Checks(kName), grads, shape, grad.dtype);
+  if (grad.numel() == 0) return;
+  const auto place = [&](const View<4>& map) {
+    return map ? packed(map) : scratch_view(context, grad.dtype, shape);
+  };
+  dispatch::concat_backward_stub(
+      context, {place(grads.first), place(grads.second), with_dense_rows(context, grad)});
+}
+
+}  // namespace percept::ops::concat_cost_volume

@@ -1,0 +1,83 @@
+#include "ops/cost_volume/lookup.h"
+
+#include <cmath>
+
+namespace percept::ops {
+namespace lookup {
+
+bool is_bilinear(std::string_view mode) {
+  Checks("sample_cost_volume")
+      .that(mode == "bilinear" || mode == "nearest", "mode must be 'bilinear' or 'nearest', got '",
+            mode, "'");
+  return mode == "bilinear";
+}
+
+dispatch::LookupInputs kernel_inputs(Context& context, const View<4>& f1, Levels levels,
+                                     const View<4>& position, const Params& params) {
+  // Whatever the type of the positions, the kernels get their exact values.
+  const bool fits_float = element_size(position.dtype) <= 2 || position.dtype == DType::kFloat32;
+  const auto channels = static_cast<double>(std::max<std::int64_t>(f1.size[1], 1));
+  dispatch::LookupInputs in{
+      f1,
+      {},
+      static_cast<int>(levels.size()),
+      converted(context, fits_float ? DType::kFloat32 : DType::kFloat64, position),
+      dispatch::Window::centred(params.anchor, static_cast<int>(params.radius.y),
+                                static_cast<int>(params.radius.x),
+                                static_cast<int>(params.dilation), params.bilinear),
+      params.samples() ? params.scale : params.scale / std::sqrt(channels)};
+  std::ranges::copy(levels, in.levels);
+  return in;
+}
+
+View<6> with_taps_y_first(View<6> volume, const Params& params) {
+  if (params.anchor == Anchor::kFlow)
+    std::swap(volume.size[2], volume.size[3]), std::swap(volume.stride[2], volume.stride[3]);
+  return volume;
+}
+
+void run(Context& context, const View<4>& f1, Levels levels, const View<4>& position,
+         const View<6>& out, const Params& params) {
+  const Call call(context);
+  check_result(Checks(params.name()), {"out", out},
+               checked_shape<Views>(f1, levels, position, params), f1.dtype);
+  if (out.numel() == 0) return;
+  dispatch::lookup_stub(context, {kernel_inputs(context, f1, levels, position, params),
+                                  with_taps_y_first(packed(out), params)});
+}
+
+}  // namespace lookup
+
+Shape<5> sample_cost_volume::result_shape(const View<4>& f1, const View<4>& f2,
+                                          const View<4>& offset, const Params& params) {
+  const Shape<6> all =
+      lookup::checked_shape<Views>(f1, lookup::Levels(&f2, 1), offset, lookup::Params::of(params));
+  return {all[0], all[2], all[3], all[4], all[5]};
+}
+
+void sample_cost_volume::run(Context& context, const View<4>& f1, const View<4>& f2,
+                             const View<4>& offset, const View<5>& out, const Params& params) {
+  const auto general = lookup::Params::of(params);
+  check_result(Checks(general.name()), {"out", out}, result_shape(f1, f2, offset, params),
+               f1.dtype);
+  const lookup::Levels levels(&f2, 1);
+  lookup::run(context, f1, levels, offset,
+              reshaped(out, lookup::checked_shape<Views>(f1, levels, offset, general)), general);
+}
+
+Shape<4> pyramid::result_shape(const View<4>& f1, Levels levels, const View<4>& coords,
+                               const Params& params) {
+  const Shape<6> all = lookup::checked_shape<Views>(f1, levels, coords, lookup::Params::of(params));
+  return {all[0], all[1] * all[2] * all[3], all[4], all[5]};
+}
+
+void pyramid::run(Context& context, const View<4>& f1, Levels levels, const View<4>& coords,
+                  const View<4>& out, const Params& params) {
+  const auto general = lookup::Params::of(params);
+  check_result(Checks(general.name()), {"out", out}, result_shape(f1, levels, coords, params),
+               f1.dtype);
+  lookup::run(context, f1, levels, coords,
+              reshaped(out, lookup::checked_shape<Views>(f1, levels, coords, general)), general);
+}
+
+}  // namespace percept::ops

@@ -1,0 +1,75 @@
+#include "ops/cost_volume/pyramid.h"
+
+#include "dispatch/stubs/cost_volume/pooling.h"
+
+namespace percept::ops::pyramid {
+namespace {
+
+View<4> scratch_map(Context& context, const View<4>& model) {
+  return channels_last(scratch_for(context, model.dtype, model.size), model.dtype, shape_of(model));
+}
+
+View<4> with_dense_channels(Context& context, const View<4>& map) {
+  if (map.numel() == 0 || map.stride[1] == 1 || map.size[1] == 1) return map;
+  const View<4> dense = scratch_map(context, map);
+  copy(context, map, dense);
+  return dense;
+}
+
+void check_levels(const Checks<>& check, const char* name, Levels levels, const View<4>& f2,
+                  const Params& params) {
+  check.in_range("the number of levels", std::ssize(levels), 1, dispatch::kMaxLevels);
+  for (std::int64_t l = 0; l < std::ssize(levels); ++l) {
+    check_result_type(check, {name, levels[l]}, level_shape(f2, l, params), f2.dtype);
+  }
+}
+
+}  // namespace
+
+void pool(Context& context, const View<4>& fine, const View<4>& coarse, int rows) {
+  if (coarse.numel() > 0)
+    dispatch::pool_stub(context, {with_dense_channels(context, fine), coarse, {}, rows});
+}
+
+void pool_backward(Context& context, const View<4>& grad, const View<4>& addend,
+                   const View<4>& grad_fine, int rows) {
+  Checks("_pool_level")
+      .shape_is({"grad", grad}, checked_pooled_shape<Views>({"map", grad_fine}, rows));
+  if (grad_fine.numel() == 0) return;
+  dispatch::pool_backward_stub(context, {grad_fine, with_dense_channels(context, grad),
+                                         with_dense_channels(context, addend), rows});
+}
+
+Shape<4> level_shape(const View<4>& f2, std::int64_t level, const Params& params) {
+  const Checks check(name_of(params));
+  check_feature_map(check, {"f2", f2});
+  check.in_range("level", level, 0, dispatch::kMaxLevels - 1);
+  return {f2.size[0], f2.size[1], params.stereo ? f2.size[2] : f2.size[2] >> level,
+          f2.size[3] >> level};
+}
+
+void build(Context& context, const View<4>& f2, Levels levels, const Params& params) {
+  const Call call(context);
+  const Checks check(name_of(params));
+  check_levels(check, "each level", levels, f2, params);
+  check.that(std::ranges::all_of(levels, is_channels_last), "each level must be channels-last");
+  copy_unless_same(context, f2, levels[0]);
+  for (std::size_t l = 1; l < levels.size(); ++l)
+    pool(context, levels[l - 1], levels[l], pooled_rows(params));
+}
+
+void build_backward(Context& context, Levels grad_levels, const View<4>& grad_f2,
+                    const Params& params) {
+  const Call call(context);
+  check_levels(Checks(name_of(params)), "each level's gradient", grad_levels, grad_f2, params);
+  View<4> total = grad_levels.back();
+  for (std::size_t l = grad_levels.size() - 1; l-- > 0;) {
+    const View<4> finer =
+        l == 0 && is_channels_last(grad_f2) ? grad_f2 : scratch_map(context, grad_levels[l]);
+    pool_backward(context, total, grad_levels[l], finer, pooled_rows(params));
+    total = finer;
+  }
+  copy_unless_same(context, total, grad_f2);
+}
+
+}  // namespace percept::ops::pyramid

@@ -1,0 +1,55 @@
+// Dot products at fixed shifts, which correlation and the group-wise volume are made of.
+#pragma once
+
+#include "dispatch/stubs/cost_volume/shifted_products.h"
+#include "ops/cost_volume/feature_maps.h"
+
+namespace percept::ops::shifted_products {
+
+// Along each axis the shifts are first + index * step, where a step may be negative.
+struct Params {
+  Pair first, step, count;
+  double scale;
+  bool mean;  // over the channels
+
+  double factor(const View<4>& f1) const {
+    return mean ? scale / static_cast<double>(f1.size[1]) : scale;
+  }
+
+  // Kernels take ascending shifts, so descending ones reach them through a reversed volume.
+  dispatch::Shifts ascending() const {
+    const auto along = [](std::int64_t from, std::int64_t by, std::int64_t shifts) {
+      return dispatch::ShiftAxis{static_cast<int>(std::min(from, from + (shifts - 1) * by)),
+                                 static_cast<int>(shifts > 1 ? std::abs(by) : 1),
+                                 static_cast<int>(shifts)};
+    };
+    return {along(first.y, step.y, count.y), along(first.x, step.x, count.x)};
+  }
+  View<5> in_ascending_order(View<5> volume) const {
+    if (step.y < 0) volume = volume.reversed(1);
+    return step.x < 0 ? volume.reversed(2) : volume;
+  }
+};
+
+inline constexpr char kName[] = "_shifted_products";
+
+template <class F>
+ShapeOf<F, 5> checked_shape(TensorOf<F> f1, TensorOf<F> f2, const Params& params) {
+  constexpr std::int64_t kReach = dispatch::kMaxShifts * dispatch::kMaxDilation / 2;
+  const Checks<F> check(kName);
+  check_feature_pair(check, {"f1", f1}, {"f2", f2});
+  check.in_range("first", params.first, -kReach, kReach);
+  check.in_range("step", params.step, -dispatch::kMaxDilation, dispatch::kMaxDilation);
+  check.in_range("count", params.count, 1, dispatch::kMaxShifts);
+  check.that(params.step.y != 0 && params.step.x != 0, "step must not be 0");
+  const auto size = F::sizes(f1);
+  return {size[0], params.count.y, params.count.x, size[2], size[3]};
+}
+
+// These take checked arguments, within a Call.
+void run(Context& context, const View<4>& f1, const View<4>& f2, const View<5>& out,
+         const Params& params);
+void backward(Context& context, const View<5>& grad, const View<4>& f1, const View<4>& f2,
+              const MapGradients& grads, const Params& params);
+
+}  // namespace percept::ops::shifted_products

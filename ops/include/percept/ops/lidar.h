@@ -1,0 +1,92 @@
+// The stages around a lidar detector, without a framework. docs/lidar.md defines them.
+#pragma once
+
+#include <percept/ops/views.h>
+
+#include <functional>
+
+namespace percept::ops {
+
+struct VoxelGrid {
+  std::array<double, 3> voxel_size;   // (x, y, z)
+  std::array<double, 6> point_range;  // the low corner, and then the high one
+};
+
+// Groups float32 points [N, F] by cell.
+namespace voxelize {
+struct Params {
+  VoxelGrid grid;
+  std::int64_t max_points, max_voxels;
+};
+struct Results {
+  View<3> voxels;  // [V, max_points, F], float32
+  View<2> coords;  // [V, 3], int32, as (z, y, x)
+  View<1> counts;  // [V], int32
+};
+// That of the voxels, where V is max_voxels.
+PERCEPT_EXPORT Shape<3> result_shape(const View<2>& points, const Params& params);
+// Pads the results to max_voxels rows.
+PERCEPT_EXPORT void run(Context& context, const View<2>& points, const Results& out,
+                        const Params& params);
+// Waits for a GPU, to ask once for results with as many rows as there are voxels.
+PERCEPT_EXPORT void run(Context& context, const View<2>& points,
+                        const std::function<Results(std::int64_t rows)>& allocate,
+                        const Params& params);
+}  // namespace voxelize
+
+// voxels [V, P, F], integer coords [V, 3 or 4] and counts [V] -> [V, P, F + 6].
+namespace pillar_features {
+PERCEPT_EXPORT Shape<3> result_shape(const View<3>& voxels, const View<2>& coords,
+                                     const View<1>& counts, const VoxelGrid& grid);
+PERCEPT_EXPORT void run(Context& context, const View<3>& voxels, const View<2>& coords,
+                        const View<1>& counts, const View<3>& out, const VoxelGrid& grid);
+}  // namespace pillar_features
+
+// features [V, C] and integer coords [V, 4] as (b, z, y, x) -> a canvas [B, C, ny, nx], whose shape
+// gives the batch and the grid.
+namespace scatter_pillars {
+PERCEPT_EXPORT void run(Context& context, const View<2>& features, const View<2>& coords,
+                        const View<4>& canvas);
+PERCEPT_EXPORT void backward(Context& context, const View<4>& grad, const View<2>& coords,
+                             const View<2>& grad_features);
+}  // namespace scatter_pillars
+
+namespace decode_centers {
+// Each is [B, channels, H, W].
+struct Heads {
+  View<4> heatmap, offset, height, dims, rotation;
+  View<4> velocity = {};
+};
+struct Params {
+  std::array<double, 2> cell_size, origin;  // (x, y)
+  std::int64_t top_k = 500;
+};
+struct Results {
+  View<3> boxes;   // [B, top_k, 7 or 9]; float64 if the heat map is, else float32
+  View<2> scores;  // [B, top_k], of that type
+  View<2> labels;  // [B, top_k], int64
+};
+// That of the boxes.
+PERCEPT_EXPORT Shape<3> result_shape(const Heads& heads, const Params& params);
+PERCEPT_EXPORT void run(Context& context, const Heads& heads, const Results& out,
+                        const Params& params);
+}  // namespace decode_centers
+
+// [N, 5] and [M, 5] -> [N, M]. A box is (x, y, length, width, yaw).
+namespace box_iou_bev {
+PERCEPT_EXPORT void run(Context& context, const View<2>& a, const View<2>& b, const View<2>& out);
+}  // namespace box_iou_bev
+
+// Both fill `kept`, which is int64 [N + 1], with the indices that are kept, best first, then with
+// -1, and last with their number. Integer `labels` [N] may be absent.
+namespace nms_bev {
+PERCEPT_EXPORT void run(Context& context, const View<2>& boxes, const View<1>& scores,
+                        const View<1>& labels, const View<1>& kept, double iou_threshold);
+}  // namespace nms_bev
+
+namespace nms_circle {
+PERCEPT_EXPORT void run(Context& context, const View<2>& centers, const View<1>& scores,
+                        const View<1>& labels, const View<1>& kept, double radius);
+}  // namespace nms_circle
+
+}  // namespace percept::ops

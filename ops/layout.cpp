@@ -1,0 +1,127 @@
+#include "ops/layout.h"
+
+#include <algorithm>
+
+#include "dispatch/stubs/layout/copy.h"
+
+namespace percept::ops {
+namespace {
+
+// From the widest stride to the narrowest. Dimensions of size 1 come first.
+std::array<int, 6> memory_order(const AnyView& view) {
+  const auto width = [&](int dim) { return view.size[dim] == 1 ? INT64_MAX : view.stride[dim]; };
+  std::array<int, 6> order{};
+  for (int dim = 0; dim < 6; ++dim) {
+    int place = 0;
+    for (int other = 0; other < 6; ++other)
+      place += other < dim ? width(other) >= width(dim) : width(other) > width(dim);
+    order[place] = dim;
+  }
+  return order;
+}
+
+AnyView packed_in_order(AnyView view, const std::array<int, 6>& order) {
+  std::int64_t stride = 1;
+  for (int i = 5; i >= 0; stride *= view.size[order[i--]]) view.stride[order[i]] = stride;
+  return view;
+}
+
+// Orders the dimensions as the kernels expect, and merges those that both sides step through alike.
+void move_elements(Context& context, const AnyView& source, const AnyView& target, int fill) {
+  if (target.numel() == 0) return;
+  dispatch::CopyArgs args{{source.data, source.dtype, {1, 1, 1, 1, 1, 1}, {}},
+                          {target.data, target.dtype, {1, 1, 1, 1, 1, 1}, {}},
+                          fill};
+  auto &size = args.target.size, &from = args.source.stride, &to = args.target.stride;
+  const std::array<int, 6> order = memory_order(target);
+  for (int i = 5, last = 6; i >= 0 && target.size[order[i]] > 1; --i) {
+    const int dim = order[i];
+    if (last == 6 || source.stride[dim] != from[last] * size[last] ||
+        target.stride[dim] != to[last] * size[last]) {
+      --last, from[last] = source.stride[dim], to[last] = target.stride[dim];
+    }
+    size[last] *= target.size[dim];
+  }
+  for (int dim = 0; dim < 4 && from[5] > 1; ++dim) {
+    if (from[dim] != 1) continue;
+    for (auto* values : {size, from, to}) std::swap(values[dim], values[4]);
+  }
+  std::copy_n(size, 6, args.source.size);
+  dispatch::copy_stub(context, args);
+}
+
+}  // namespace
+
+bool same_strides(const AnyView& a, const AnyView& b) {
+  for (int dim = 0; dim < a.rank; ++dim) {
+    if (a.size[dim] > 1 && a.stride[dim] != b.stride[dim]) return false;
+  }
+  return true;
+}
+
+bool is_contiguous(const AnyView& view) {
+  return view.numel() == 0 || same_strides(view, packed_in_order(view, {0, 1, 2, 3, 4, 5}));
+}
+
+bool is_channels_last(const View<4>& map) {
+  return map.numel() == 0 || same_strides(map, packed_in_order(map, {4, 5, 0, 2, 3, 1}));
+}
+
+bool has_no_gaps(const AnyView& view) {
+  return view.numel() == 0 || same_strides(view, packed_in_order(view, memory_order(view)));
+}
+
+bool has_nested_strides(const AnyView& view) {
+  const std::array<int, 6> order = memory_order(view);
+  std::int64_t passed = 0;
+  for (int i = 5; i >= 0 && view.numel() > 0; --i) {
+    const int dim = order[i];
+    if (view.size[dim] > 1 && view.stride[dim] <= passed) return false;
+    passed += (view.size[dim] - 1) * view.stride[dim];
+  }
+  return true;
+}
+
+void check_result_type(const Checks<>& check, Named<Views> result, Checks<>::Sizes shape,
+                       DType dtype) {
+  check.shape_is(result, shape);
+  check.that(result.tensor.dtype == dtype, result.name, " must be ", name_of(dtype), ", got ",
+             name_of(result.tensor.dtype));
+}
+
+void check_result(const Checks<>& check, Named<Views> result, Checks<>::Sizes shape, DType dtype) {
+  check_result_type(check, result, shape, dtype);
+  check.that(is_contiguous(result.tensor), result.name, " must be contiguous, got strides ",
+             Checks<>::Sizes(result.tensor.stride, shape.size()));
+}
+
+void* scratch_for(Context& context, DType dtype, Checks<>::Sizes shape) {
+  std::int64_t bytes = element_size(dtype);
+  for (const std::int64_t size : shape) {
+    if (__builtin_mul_overflow(bytes, size, &bytes)) return context.scratch<char>(-1);  // throws
+  }
+  return context.scratch<char>(bytes);
+}
+
+AnyView scratch_like(Context& context, const AnyView& model) {
+  AnyView view = packed_in_order(model, memory_order(model));
+  view.data = scratch_for(context, model.dtype, model.size);
+  return view;
+}
+
+void fill(Context& context, const AnyView& target, int value) {
+  move_elements(context, {}, target, value);
+}
+
+void copy(Context& context, const AnyView& source, const AnyView& target) {
+  const Checks check("copy");
+  check.exists({"source", source}, "a tensor");
+  check.shape_is({"target", target}, Views::sizes(source));
+  check.that(is_floating(target.dtype) || !is_floating(source.dtype),
+             "target must be floating, as source is, got ", name_of(target.dtype));
+  check.that(has_nested_strides(target),
+             "target must not repeat an element or interleave its dimensions");
+  move_elements(context, source, target, 0);
+}
+
+}  // namespace percept::ops

@@ -1,0 +1,33 @@
+#include "ops/lidar/voxels.h"
+
+namespace percept::ops::pillar_features {
+
+Shape<3> result_shape(const View<3>& voxels, const View<2>& coords, const View<1>& counts,
+                      const VoxelGrid& grid) {
+  return checked_shape<Views>(voxels, coords, counts, grid);
+}
+
+void run(Context& context, const View<3>& voxels, const View<2>& coords, const View<1>& counts,
+         const View<3>& out, const VoxelGrid& grid) {
+  const Call call(context);
+  check_result(Checks(kName), {"out", out}, result_shape(voxels, coords, counts, grid),
+               voxels.dtype);
+  if (out.numel() == 0) return;
+  View<2> cells = coords;  // without a batch column
+  cells.data =
+      coords.at<char>() + (coords.size[1] - 3) * coords.stride[1] * element_size(coords.dtype);
+  cells.size[1] = 3;
+  const View<3> exact = dense_place(context, real_type(out.dtype), out);
+  const auto& low = grid.point_range;
+  const auto& step = grid.voxel_size;
+  dispatch::pillar_features_stub(context,
+                                 {dense_as(context, exact.dtype, voxels),
+                                  exact,
+                                  dense_as(context, DType::kInt32, cells).at<const std::int32_t>(),
+                                  dense_as(context, DType::kInt32, counts).at<const std::int32_t>(),
+                                  {low[0], low[1], low[2]},
+                                  {step[0], step[1], step[2]}});
+  copy_unless_same(context, exact, out);
+}
+
+}  // namespace percept::ops::pillar_features

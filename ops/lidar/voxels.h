@@ -1,0 +1,88 @@
+// voxelize and pillar_features, which share a grid.
+#pragma once
+
+#include <percept/ops/lidar.h>
+
+#include <cmath>
+
+#include "dispatch/stubs/lidar/pillars.h"
+#include "dispatch/stubs/lidar/voxelize.h"
+#include "ops/layout.h"
+
+namespace percept::ops {
+
+inline constexpr int kMaxFeatures = 1 << 10,
+                     kMaxVoxelPoints = 1 << 20;  // a voxel's elements fit an int
+
+inline dispatch::VoxelGrid checked_grid(const char* op, const VoxelGrid& given) {
+  const Checks check(op);
+  dispatch::VoxelGrid grid{};
+  for (int axis = 0; axis < 3; ++axis) {
+    grid.low[axis] = static_cast<float>(given.point_range[axis]);
+    grid.step[axis] = static_cast<float>(given.voxel_size[axis]);
+    check.that(grid.step[axis] > 0, "voxel_size must be positive, got ", given.voxel_size);
+    const float cells =
+        std::nearbyint(grid.position(static_cast<float>(given.point_range[axis + 3]), axis));
+    check.that(cells >= 1 && cells <= dispatch::kMaxGridSide, "point_range ", given.point_range,
+               " and voxel_size ", given.voxel_size, " must give from 1 to ",
+               dispatch::kMaxGridSide, " cells along ", "xyz"[axis], ", got ", cells);
+    grid.size[axis] = static_cast<int>(cells);
+  }
+  return grid;
+}
+
+template <class F>
+void check_point_features(const Checks<F>& check, Named<F> points) {
+  check.that(F::known(points.size(-1)).value_or(3) >= 3, points.name,
+             " must have at least x, y and z, got shape ", points.sizes());
+  check.size_at_most(points, -1, kMaxFeatures, "number of features");
+  check.size_at_most(points, 0, dispatch::kMaxPoints, "length");
+}
+
+namespace voxelize {
+
+inline constexpr char kName[] = "voxelize";
+
+template <class F>
+ShapeOf<F, 3> checked_shape(TensorOf<F> points, const Params& params) {
+  const Checks<F> check(kName);
+  check.rank({"points", points}, 2, "[N, F]");
+  check.that(F::dtype(points) == DType::kFloat32, "points must be float32, got ",
+             F::type_name(points));
+  check_point_features(check, {"points", points});
+  checked_grid(kName, params.grid);
+  check.in_range("max_points", params.max_points, 1, kMaxVoxelPoints);
+  check.in_range("max_voxels", params.max_voxels, 1, INT32_MAX);
+  return {params.max_voxels, params.max_points, F::sizes(points)[1]};
+}
+
+}  // namespace voxelize
+
+namespace pillar_features {
+
+inline constexpr char kName[] = "pillar_features";
+
+template <class F>
+ShapeOf<F, 3> checked_shape(TensorOf<F> voxels, TensorOf<F> coords, TensorOf<F> counts,
+                            const VoxelGrid& grid) {
+  const Checks<F> check(kName);
+  const Named<F> input{"voxels", voxels}, cells{"coords", coords}, sizes{"counts", counts};
+  check.rank(input, 3, "[V, max_points, F]");
+  check.floating(input);
+  check_point_features(check, input);
+  check.size_at_most(input, 1, kMaxVoxelPoints, "number of points");
+  check.rank(cells, 2, "[V, 3]");
+  check.that(cells.size(1) == 3 || cells.size(1) == 4,
+             "coords must be (z, y, x) or (b, z, y, x), got shape ", cells.sizes());
+  check.rank(sizes, 1, "[V]");
+  for (const Named<F> integers : {cells, sizes}) {
+    check.integral(integers);
+    check.same_size(integers, input, 0, "length");
+    check.same_device(integers, input);
+  }
+  checked_grid(kName, grid);
+  return {input.size(0), input.size(1), input.size(2) + dispatch::kAddedFeatures};
+}
+
+}  // namespace pillar_features
+}  // namespace percept::ops
