@@ -2,12 +2,14 @@
 set(work ${CMAKE_CURRENT_BINARY_DIR}/package)
 set(consumer ${CMAKE_CURRENT_SOURCE_DIR}/consumer)
 
-add_dependencies(percept_tests percept percept_static)
-if(PERCEPT_HAS_CUDA)
-  add_dependencies(percept_tests percept_cuda percept_cuda_static)
+get_directory_property(libraries DIRECTORY ${PROJECT_SOURCE_DIR} BUILDSYSTEM_TARGETS)
+add_dependencies(percept_tests ${libraries} percept_dispatch_archive)
+
+# Never built from here: this gives their files to clang-tidy.
+add_subdirectory(consumer_without_torch)
+if(PERCEPT_TORCH)
+  add_subdirectory(consumer)
 endif()
-# Never built from here: this gives its files to clang-tidy.
-add_subdirectory(consumer)
 
 # What another project must be told to build as this one does.
 set(settings "")
@@ -26,6 +28,17 @@ set(configure -G ${CMAKE_GENERATOR} -C ${work}/settings.cmake --no-warn-unused-c
 add_test(NAME package.install COMMAND ${CMAKE_COMMAND} -DBUILD=${PROJECT_BINARY_DIR}
   -DSOURCE=${PROJECT_SOURCE_DIR} -DPREFIX=${work}/prefix -P ${CMAKE_CURRENT_LIST_DIR}/install.cmake)
 set_tests_properties(package.install PROPERTIES FIXTURES_SETUP installed)
+
+if(NOT CMAKE_CROSSCOMPILING)
+  add_test(NAME package.without_torch COMMAND ${CMAKE_CTEST_COMMAND}
+    --build-and-test ${consumer}_without_torch ${work}/without_torch --build-generator ${CMAKE_GENERATOR}
+    --build-noclean --build-options ${configure} -DCMAKE_PREFIX_PATH=${work}/prefix
+    -DPERCEPT_TORCH_ROOT=${work}/nowhere --test-command ${CMAKE_CTEST_COMMAND} --output-on-failure)
+  set_tests_properties(package.without_torch PROPERTIES FIXTURES_REQUIRED installed)
+endif()
+if(NOT PERCEPT_TORCH)
+  return()
+endif()
 
 add_test(NAME package.find COMMAND ${CMAKE_COMMAND} -DWORK=${work} "-DCONFIGURE=${configure}"
   -DHAS_CUDA=${PERCEPT_HAS_CUDA} -P ${CMAKE_CURRENT_LIST_DIR}/find.cmake)

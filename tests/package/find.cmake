@@ -22,6 +22,7 @@ file(WRITE ${other}/include/torch/headeronly/version.h
 try("" "was built with PyTorch [0-9.]+, but .* has 9.1.0" -DPERCEPT_TORCH_ROOT=${other})
 try("" "PyTorch 2.11 or later was not found" -DPERCEPT_TORCH_ROOT=${WORK}/nowhere)
 try(dispatch "" -DPERCEPT_TORCH_ROOT=${WORK}/nowhere)
+try(ops "" -DPERCEPT_TORCH_ROOT=${WORK}/nowhere -DCMAKE_DISABLE_FIND_PACKAGE_OpenMP=ON)
 try(sonar "no usable percept::sonar")
 if(HAS_CUDA)
   try(cuda "" -DCMAKE_DISABLE_FIND_PACKAGE_CUDAToolkit=ON)

@@ -1,0 +1,33 @@
+# A user's project that has no torch. tests/package/Tests.cmake builds it against the installed package.
+cmake_minimum_required(VERSION 3.25)
+project(consumer_without_torch LANGUAGES CXX)
+if(NOT TARGET percept::ops)
+  find_package(percept REQUIRED COMPONENTS ops OPTIONAL_COMPONENTS ops_cuda)
+endif()
+add_link_options(LINKER:--gc-sections)
+add_subdirectory(../../tools/examples/plain_buffers plain_buffers)
+add_executable(links_cpu linked_stubs.cpp)
+target_link_libraries(links_cpu PRIVATE percept::ops)
+if(TARGET percept::ops_cuda)
+  add_executable(links_cuda linked_stubs.cpp)
+  target_link_libraries(links_cuda PRIVATE percept::ops percept::ops_cuda) # in the unhelpful order
+endif()
+if(NOT PROJECT_IS_TOP_LEVEL)
+  return()
+endif()
+enable_testing()
+
+function(expect name output)
+  add_test(NAME ${name} COMMAND ${ARGN})
+  set_tests_properties(${name} PROPERTIES PASS_REGULAR_EXPRESSION "${output}")
+endfunction()
+
+expect(example "kernel finds the shift x = -3, y = 2" plain_buffers)
+expect(example_without_a_gpu "^The default kernel finds the shift x = -3, y = 2" ${CMAKE_COMMAND} -E env
+  CUDA_VISIBLE_DEVICES= ATEN_CPU_CAPABILITY=default $<TARGET_FILE:plain_buffers>)
+expect(example_libraries "NEEDED" ${CMAKE_READELF} --dynamic $<TARGET_FILE:plain_buffers>)
+set_tests_properties(example_libraries PROPERTIES FAIL_REGULAR_EXPRESSION "lib(torch|c10|cuda|python)")
+expect(links_cpu "^copy_stub\nvoxelize_stub\n$" links_cpu)
+if(TARGET links_cuda)
+  expect(links_cuda "^copy_stub cuda\nvoxelize_stub cuda\n$" links_cuda)
+endif()

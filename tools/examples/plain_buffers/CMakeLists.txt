@@ -1,0 +1,12 @@
+cmake_minimum_required(VERSION 3.25)
+project(plain_buffers LANGUAGES CXX)
+if(NOT TARGET percept::ops)
+  find_package(percept REQUIRED COMPONENTS ops OPTIONAL_COMPONENTS ops_cuda)
+endif()
+
+add_executable(plain_buffers plain_buffers.cpp)
+target_link_libraries(plain_buffers PRIVATE percept::ops)
+if(TARGET percept::ops_cuda)
+  target_link_libraries(plain_buffers PRIVATE percept::ops_cuda)
+  target_compile_definitions(plain_buffers PRIVATE WITH_CUDA)
+endif()
