@@ -20,6 +20,9 @@ void run_signal_handlers() {
   due = now + kInterval;
   if (syscall(SYS_gettid) != getpid()) return;
   if (const auto op = c10::Dispatcher::singleton().findSchema({"percept::_signals", ""})) {
+    // A handler may use tensors, and must not find autograd switched off as it is in a kernel.
+    const c10::impl::ForceDispatchKeyGuard usual(c10::default_included_set,
+                                                 c10::default_excluded_set);
     torch::jit::Stack none;
     op->callBoxedForDispatchKey(c10::DispatchKey::CPU, none);
   }

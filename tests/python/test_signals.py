@@ -51,6 +51,8 @@ def test_a_handler_that_raises_ends_the_call(every_few_milliseconds, endless):
 def test_a_handler_that_returns_disturbs_nothing(every_few_milliseconds):
     maps = torch.randn(2, 1, 16, 64, 64)
     expected, end = tp.correlation(*maps, patch_size=21), time.monotonic() + 0.5
-    every_few_milliseconds(lambda _: tp.correlation(*maps))
+    leaf, recorded = torch.ones(1, 1, 1, 1, requires_grad=True), []
+    every_few_milliseconds(lambda _: recorded.append(tp.correlation(leaf, leaf).requires_grad))
     while time.monotonic() < end:
         assert torch.equal(tp.correlation(*maps, patch_size=21), expected)
+    assert set(recorded) == {True}
