@@ -21,6 +21,8 @@ override PERCEPT_TORCH_ROOT := $(patsubst ~/%,$(HOME)/%,$(PERCEPT_TORCH_ROOT))
 BIN := $(VENV)/bin
 export PATH := $(shell realpath -m '$(BIN)'):$(PATH)
 export PERCEPT_CUDA
+# Without this, ccache passes by whatever uses a precompiled header.
+export CCACHE_SLOPPINESS := $(CCACHE_SLOPPINESS),pch_defines,time_macros
 export CMAKE_BUILD_PARALLEL_LEVEL := $(JOBS)
 
 REQUIRE = $(PYTHON) tools/setup/environment.py $(VENV) '$(TORCH)'

@@ -1,5 +1,5 @@
 # The relocatable C++ package, as the component "cpp". Each export file is loaded only where what
-# it depends on has been found.
+# it depends on has been found. No name extends another with a dash: that would be loaded with it.
 include(CMakePackageConfigHelpers)
 include(GNUInstallDirs)
 
@@ -14,10 +14,10 @@ endfunction()
 percept_export(percept-dispatch percept_dispatch_archive)
 install(FILES ${PERCEPT_DISPATCH_HEADERS}
   DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/percept/dispatch COMPONENT cpp)
-percept_export(percept-ops percept_ops)
+percept_export(percept-ops percept_ops percept_ops_archive)
 install(DIRECTORY ops/include/percept DESTINATION ${CMAKE_INSTALL_INCLUDEDIR} COMPONENT cpp)
 if(PERCEPT_HAS_CUDA)
-  percept_export(percept-gpu-ops percept_ops_cuda) # percept-ops-* would be loaded too
+  percept_export(percept-gpu-ops percept_ops_cuda percept_ops_cuda_archive)
 endif()
 if(PERCEPT_TORCH)
   list(TRANSFORM PERCEPT_FAMILIES REPLACE ".+" "percept_\\0_static" OUTPUT_VARIABLE families)

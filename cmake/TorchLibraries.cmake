@@ -3,7 +3,8 @@
 # static libraries of its own.
 
 list(TRANSFORM PERCEPT_FAMILIES PREPEND percept_aten_ OUTPUT_VARIABLE objects)
-list(APPEND objects percept_aten_core percept_aten_anchor percept_operators percept_stubs percept_dispatch)
+list(APPEND objects percept_aten_core percept_aten_anchor percept_operators percept_all_stubs
+  percept_dispatch)
 
 add_library(percept SHARED)
 add_library(percept_static STATIC)
@@ -55,11 +56,10 @@ function(percept_add_family_library name family kernels)
   add_library(percept_${name} STATIC)
   add_library(percept::${name} ALIAS percept_${name})
   target_link_libraries(percept_${name}
-    PUBLIC percept::torch percept::dispatch
-    PRIVATE "$<BUILD_INTERFACE:percept_aten_${family};percept_aten_core>" ${kernels} ${CMAKE_DL_LIBS})
+    PUBLIC ${kernels} percept::torch
+    PRIVATE "$<BUILD_INTERFACE:percept_aten_${family};percept_aten_core>" ${CMAKE_DL_LIBS})
   target_include_directories(percept_${name} INTERFACE
-    $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/aten_ext/include>
-    $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/ops/include>)
+    $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/aten_ext/include>)
   target_link_options(percept_${name} INTERFACE LINKER:--undefined=percept_${family}_anchor)
   set_target_properties(percept_${name} PROPERTIES EXPORT_NAME ${name} LINKER_LANGUAGE CXX)
   if(SKBUILD)
@@ -68,8 +68,8 @@ function(percept_add_family_library name family kernels)
 endfunction()
 
 foreach(family IN LISTS PERCEPT_FAMILIES)
-  percept_add_family_library(${family}_static ${family} percept::ops)
+  percept_add_family_library(${family}_static ${family} percept_ops_archive)
   if(PERCEPT_HAS_CUDA)
-    percept_add_family_library(${family}_cuda_static ${family} percept::ops_cuda)
+    percept_add_family_library(${family}_cuda_static ${family} percept_ops_cuda_archive)
   endif()
 endforeach()

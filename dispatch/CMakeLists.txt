@@ -30,8 +30,13 @@ foreach(file IN LISTS headers)
     list(APPEND definitions ${stub}.cpp)
   endforeach()
 endforeach()
-add_library(percept_stubs OBJECT ${definitions})
+add_library(percept_stubs OBJECT EXCLUDE_FROM_ALL ${definitions})
 target_link_libraries(percept_stubs PRIVATE percept_headers)
+
+# Libraries that hold every operator take them all in one object, which compiles faster.
+add_library(percept_all_stubs OBJECT ${definitions})
+target_link_libraries(percept_all_stubs PRIVATE percept_headers)
+set_target_properties(percept_all_stubs PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 
 # These twins also take their CUDA kernels along.
 add_library(percept_cuda_stubs OBJECT EXCLUDE_FROM_ALL ${definitions})

@@ -7,6 +7,7 @@ The operators are checked as they are compiled, a family at a time.
 """
 
 import json
+import re
 import subprocess
 import sys
 import tempfile
@@ -14,6 +15,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
+PRECOMPILED = r" -Winvalid-pch.*?cmake_pch\.hxx(?= -o )"
 GCC_ONLY = (
     "-fno-fat-lto-objects",
     "-fno-gnu-unique",
@@ -31,6 +33,7 @@ def _commands(build: Path) -> dict[str, dict[str, str]]:
         if file.name.endswith("_family.cpp") or (file.suffix == ".cpp" and is_source):
             for flag in GCC_ONLY:
                 entry["command"] = entry["command"].replace(f" {flag}", "")
+            entry["command"] = re.sub(PRECOMPILED, "", entry["command"])
             chosen[str(file)] = entry
     return chosen
 
