@@ -69,7 +69,9 @@ def test_same_weight_gradients(device, build, radius):
 def test_same_under_torch_compile(device):
     theirs, ours, images = models_and_images(device, torch.float64, optical_flow.raft_small, 3)
     torch.compiler.reset()
-    actual = flow_and_gradients(ours, images, torch.compile(ours, fullgraph=True))
+    # On a CPU, Inductor takes minutes over the model's own layers. test_compilers.py gives it ours.
+    backend = "inductor" if device == "cuda" else "aot_eager"
+    actual = flow_and_gradients(ours, images, torch.compile(ours, fullgraph=True, backend=backend))
     assert max(map(relative_error, actual, flow_and_gradients(theirs, images))) < 1e-6
 
 
