@@ -25,6 +25,13 @@ ops::View<Rank> view_of(const at::Tensor& tensor) {
   return view;
 }
 
+template <int Rank>
+c10::SmallVector<ops::View<Rank>, 4> views_of(at::TensorList tensors) {
+  c10::SmallVector<ops::View<Rank>, 4> views;
+  std::ranges::transform(tensors, std::back_inserter(views), view_of<Rank>);
+  return views;
+}
+
 // Calls body(context) for the device of `tensor`, unless that is meta.
 inline void compute_on(const at::Tensor& tensor, c10::function_ref<void(Context&)> body) {
   if (!tensor.is_meta()) kit::with_context(tensor.device(), body);

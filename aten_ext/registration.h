@@ -106,14 +106,15 @@ class Operator {
   std::shared_ptr<VmapRule> vmap_ = std::make_shared<VmapRule>();
 };
 
-// A composite cost volume of f1 and f2, which autocast narrows. Its twin _unnarrowed_<name> is for
+// A composite cost volume of `features`, which autocast narrows. Its twin _unnarrowed_<name> is for
 // the drop-ins whose originals ignore autocast; a saved model can hold no switch for that.
 template <auto Function>
-void define_with_unnarrowed_twin(torch::Library& library, const std::string& schema) {
+void define_with_unnarrowed_twin(torch::Library& library, const std::string& schema,
+                                 const Names& features = {"f1", "f2"}) {
   for (const Cast cast : {Cast::kNarrow, Cast::kWidest}) {
     Operator(library, cast == Cast::kNarrow ? schema : "_unnarrowed_" + schema)
         .composite<Function>()
-        .autocast(cast, {"f1", "f2"})
+        .autocast(cast, features)
         .batch_first();
   }
 }

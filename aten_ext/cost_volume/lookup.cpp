@@ -22,12 +22,6 @@ lookup::Params lookup_params(std::int64_t anchor, at::IntArrayRef radius, std::i
   return {{pair_of("_lookup", "radius", radius), dilation, bilinear, scale}, known};
 }
 
-c10::SmallVector<ops::View<4>, 4> views_of(at::TensorList maps) {
-  c10::SmallVector<ops::View<4>, 4> views;
-  std::ranges::transform(maps, std::back_inserter(views), view_of<4>);
-  return views;
-}
-
 // Positions may also be of the rarer types, such as uint16, which float64 holds exactly.
 Tensor in_a_known_type(const Tensor& position) {
   const bool is_rare =
@@ -44,7 +38,7 @@ Tensor lookup_forward(const Tensor& f1, at::TensorList levels, const Tensor& pos
   const auto shape = lookup::checked_shape<Tensors>(f1, levels, places, params);
   Tensor out = empty_result(shape, f1.options());
   compute_on(out, [&](Context& context) {
-    lookup::run(context, view_of<4>(f1), views_of(levels), view_of<4>(places), view_of<6>(out),
+    lookup::run(context, view_of<4>(f1), views_of<4>(levels), view_of<4>(places), view_of<6>(out),
                 params);
   });
   return out;
@@ -66,9 +60,9 @@ std::vector<Tensor> lookup_backward(const Tensor& grad, const Tensor& f1, at::Te
   if (wanted[1]) std::ranges::for_each(levels, add_like);
   if (wanted[2]) grads.push_back(empty_result(places.sym_sizes(), places.options()));
   compute_on(grad, [&](Context& context) {
-    const auto views = views_of(grads);
+    const auto views = views_of<4>(grads);
     lookup::backward(
-        context, view_of<6>(grad), view_of<4>(f1), views_of(levels), view_of<4>(places),
+        context, view_of<6>(grad), view_of<4>(f1), views_of<4>(levels), view_of<4>(places),
         {wanted[0] ? views.front() : ops::View<4>{},
          lookup::Levels(views).subspan(wanted[0], wanted[1] ? levels.size() : 0),
          wanted[2] ? views.back() : ops::View<4>{}, at::globalContext().deterministicAlgorithms()},

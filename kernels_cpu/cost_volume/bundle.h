@@ -6,7 +6,7 @@
 #include <cstdint>
 
 #include "kernels_cpu/cost_volume/pane.h"
-#include "kernels_cpu/cost_volume/pixels.h"
+#include "kernels_cpu/layout/pixels.h"
 
 namespace percept::cpu {
 

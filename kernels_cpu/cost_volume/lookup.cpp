@@ -7,8 +7,8 @@
 #include "dispatch/stubs/cost_volume/lookup.h"
 
 #include "kernels_cpu/cost_volume/lattice_dots.h"
-#include "kernels_cpu/cost_volume/pixels.h"
 #include "kernels_cpu/cost_volume/strip.h"
+#include "kernels_cpu/layout/pixels.h"
 #include "kernels_cpu/storage.h"
 #include "kernels_cpu/tasks.h"
 

@@ -123,7 +123,7 @@ def test_one_image_never_affects_another(case, device, outlier):
     inputs = case.inputs(device)
     grad = torch.randn_like(case(*inputs))
     expected = case.gradients([x[1:] for x in inputs], grad[1:])
-    for x in (*inputs[:2], grad):
+    for x in (*inputs[: case.features], grad):
         x[0].view(-1)[77] = outlier
     assert_all_close([g[1:] for g in case.gradients(inputs, grad)], expected)
 

@@ -75,7 +75,8 @@ def test_autocast_narrows_the_features_alone(case, device, dtype):
     with torch.autocast(device, dtype):
         out = case(inputs[0].to(dtype), *inputs[1:])
     assert out.dtype == dtype
-    assert torch.equal(out, case(*(x.to(dtype) for x in inputs[:2]), *inputs[2:]))
+    narrowed = [x.to(dtype) if i < case.features else x for i, x in enumerate(inputs)]
+    assert torch.equal(out, case(*narrowed))
 
 
 @pytest.mark.parametrize(

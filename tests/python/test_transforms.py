@@ -12,8 +12,8 @@ from support.plain_cases import every_plain_operator
 
 
 def of_features(case, inputs, function=None):
-    """The case as a function of its two feature maps."""
-    return lambda f1, f2: (function or case)(f1, f2, *inputs[2:])
+    """The case as a function of its features."""
+    return lambda *maps: (function or case)(*maps, *inputs[case.features :])
 
 
 def penalty_gradients(function, maps):
@@ -25,8 +25,8 @@ def penalty_gradients(function, maps):
 @every_operator
 def test_a_gradient_penalty_matches_the_reference(case, device):
     inputs = case.inputs(device, torch.float64)
-    actual = penalty_gradients(of_features(case, inputs), inputs[:2])
-    expected = penalty_gradients(of_features(case, inputs, case.reference), inputs[:2])
+    actual = penalty_gradients(of_features(case, inputs), inputs[: case.features])
+    expected = penalty_gradients(of_features(case, inputs, case.reference), inputs[: case.features])
     for pair in zip(actual, expected, strict=True):
         assert_close(*pair)
 
@@ -34,7 +34,7 @@ def test_a_gradient_penalty_matches_the_reference(case, device):
 @every_operator
 def test_gradgradcheck(case, device):
     inputs = case.inputs(device, torch.float64, batch=1)
-    maps = [x.requires_grad_() for x in inputs[:2]]
+    maps = [x.requires_grad_() for x in inputs[: case.features]]
     function = of_features(case, inputs)
     assert torch.autograd.gradgradcheck(function, maps, fast_mode=True, nondet_tol=1e-12)
 
@@ -98,7 +98,7 @@ def test_func_grad_beside_a_call_on_constants(case):
 @pytest.mark.parametrize("mapped", [(0, 0, 0), (2, None, None), (None, 4, 0)], ids=str)
 def test_vmap_is_a_loop(case, device, mapped):
     slices = [case.inputs(device) for _ in range(3)]
-    dims = mapped[: len(slices[0])]
+    dims = (*mapped, 0)[: len(slices[0])]
     stacks = [
         each[0] if dim is None else torch.stack(each, dim)
         for dim, *each in zip(dims, *slices, strict=True)
@@ -139,8 +139,10 @@ def test_grad_of_grad(case):
     inputs = case.inputs("cpu", torch.float64)
     function = of_features(case, inputs)
     firsts = func.grad(lambda maps: function(*maps).square().sum())
-    actual = func.grad(lambda maps: sum(g.square().sum() for g in firsts(maps)))(inputs[:2])
-    for pair in zip(actual, penalty_gradients(function, inputs[:2]), strict=True):
+    actual = func.grad(lambda maps: sum(g.square().sum() for g in firsts(maps)))(
+        inputs[: case.features]
+    )
+    for pair in zip(actual, penalty_gradients(function, inputs[: case.features]), strict=True):
         assert_close(*pair)
 
 

@@ -12,14 +12,16 @@ def only(target: Target, **fields: str) -> Target:
     )
 
 
-def microseconds(**limits: float) -> Target:
-    """At most this long forward, by type: `microseconds(float32=300, float16=150)`."""
+def microseconds(direction: str = "forward", **limits: float) -> Target:
+    """At most this long, by type: `microseconds(float32=300, float16=150)`."""
 
-    def judge(row: Row, _: Sequence[Row]) -> Verdict:
+    def judge(row: Row, _: Sequence[Row]) -> Verdict | None:
+        if row.dtype not in limits:
+            return None
         measured, limit = row.seconds[OURS] * 1e6, limits[row.dtype]
         return Verdict(f"at most {limit:g} µs", f"{measured:.0f} µs", measured <= limit)
 
-    return only(judge, direction="forward")
+    return only(judge, direction=direction)
 
 
 def faster(factor: float, than: str | None = None) -> Target:

@@ -3,6 +3,7 @@
 
 #include <ATen/core/Tensor.h>
 #include <percept/export.h>
+#include <percept/pair.h>  // IWYU pragma: export
 
 #include <cstdint>
 #include <string_view>
@@ -10,15 +11,6 @@
 #include <vector>
 
 namespace percept {
-
-// A parameter that is one number or (vertical, horizontal).
-struct Pair {
-  constexpr Pair(std::int64_t both) : Pair(both, both) {}
-  constexpr Pair(std::int64_t vertical, std::int64_t horizontal) : values{vertical, horizontal} {}
-  constexpr operator at::IntArrayRef() const { return values; }
-
-  std::int64_t values[2];
-};
 
 // f1 [B, C, H, W], f2 [B, C, H2, W2], offset [B, 2, H, W] -> [B, 2 ry + 1, 2 rx + 1, H, W].
 PERCEPT_API at::Tensor sample_cost_volume(const at::Tensor& f1, const at::Tensor& f2,

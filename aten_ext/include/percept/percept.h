@@ -6,3 +6,5 @@
 #include <percept/lidar.h>        // IWYU pragma: export
 #include <percept/norm.h>         // IWYU pragma: export
 #include <percept/runtime.h>      // IWYU pragma: export
+#include <percept/sampling.h>     // IWYU pragma: export
+#include <percept/warp.h>         // IWYU pragma: export

@@ -28,6 +28,7 @@ from torch_percept._lidar import (
     voxelize,
 )
 from torch_percept._loader import BUILD as _BUILD
+from torch_percept._lookup import lookup_correlation
 from torch_percept._norm import batch_norm_act
 from torch_percept._pyramid import FlowPyramid, StereoPyramid
 from torch_percept._runtime import (
@@ -38,6 +39,8 @@ from torch_percept._runtime import (
     supported_cpu_capabilities,
     use_cpu_capability,
 )
+from torch_percept._sampling import convex_upsample, lookup_volume
+from torch_percept._warp import sample_patches, splat, warp
 
 __version__: str = _BUILD.version
 
@@ -49,6 +52,7 @@ __all__ = [
     "batch_norm_act",
     "box_iou_bev",
     "concat_cost_volume",
+    "convex_upsample",
     "correlation",
     "cpu_capability",
     "cuda_available",
@@ -59,6 +63,8 @@ __all__ = [
     "info",
     "intervening_contour",
     "kmeans",
+    "lookup_correlation",
+    "lookup_volume",
     "ncut_eigenvectors",
     "nms_bev",
     "nms_circle",
@@ -67,9 +73,12 @@ __all__ = [
     "parabola_smooth",
     "pillar_features",
     "sample_cost_volume",
+    "sample_patches",
     "scatter_pillars",
     "skeletonize",
+    "splat",
     "supported_cpu_capabilities",
     "use_cpu_capability",
     "voxelize",
+    "warp",
 ]

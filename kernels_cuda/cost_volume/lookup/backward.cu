@@ -9,10 +9,10 @@
 
 #include "dispatch/stubs/cost_volume/lookup.h"
 #include "kernels_cuda/cost_volume/lookup/choose.cuh"
-#include "kernels_cuda/cost_volume/lookup/gradients.cuh"
-#include "kernels_cuda/cost_volume/lookup/magnitudes.cuh"
 #include "kernels_cuda/cost_volume/lookup/region_backward.cuh"
 #include "kernels_cuda/cost_volume/lookup/span_backward.cuh"
+#include "kernels_cuda/sums/gradients.cuh"
+#include "kernels_cuda/sums/magnitudes.cuh"
 
 namespace percept::cuda {
 namespace {

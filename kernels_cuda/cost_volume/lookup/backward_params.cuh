@@ -1,8 +1,8 @@
 // What the blocks of the lookup's backward pass are given.
 #pragma once
 
-#include "kernels_cuda/cost_volume/lookup/accumulator.cuh"
 #include "kernels_cuda/cost_volume/lookup/plan.cuh"
+#include "kernels_cuda/sums/accumulator.cuh"
 
 namespace percept::cuda {
 

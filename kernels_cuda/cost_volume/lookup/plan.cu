@@ -1,4 +1,4 @@
-// Chooses the tiles and panees of a lookup.
+// Chooses the tiles and panes of a lookup.
 #include "kernels_cuda/cost_volume/lookup/plan.cuh"
 
 #include "dispatch/arithmetic.h"
@@ -28,8 +28,8 @@ LookupPlan::LookupPlan(const dispatch::LookupInputs& in, dispatch::Context& cont
       pane_taps_x = ceil_div(window.x.taps, ++parts_x);
     }
   }
-  panees_y = ceil_div(window.y.taps, pane_taps_y);
-  panees_x = ceil_div(window.x.taps, pane_taps_x);
+  panes_y = ceil_div(window.y.taps, pane_taps_y);
+  panes_x = ceil_div(window.x.taps, pane_taps_x);
   span_pitch = static_cast<int>(span_y() * span_x()) | 1;
 
   // Of 8 x 8 to 1 x 64, the tile with the smallest region under a constant offset.

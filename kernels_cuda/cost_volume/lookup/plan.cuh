@@ -8,7 +8,7 @@
 #include <cstdint>
 
 #include "dispatch/stubs/cost_volume/lookup.h"
-#include "kernels_cuda/cost_volume/lookup/pixels.cuh"
+#include "kernels_cuda/layout/pixels.cuh"
 #include "kernels_cuda/runtime.cuh"
 
 namespace percept::cuda {
@@ -40,14 +40,14 @@ struct LookupPlan {
   dispatch::View<4> position;
   dispatch::Window window;
   int tile_width_log2, pane_taps_y, pane_taps_x;
-  Extent tiles_y, tiles_x, panees_y, panees_x;
+  Extent tiles_y, tiles_x, panes_y, panes_x;
   int span_pitch;             // odd, so that the same point of 32 pixels' spans lies in 32 banks
   bool tensor_cores = false;  // follows the choice of kernel (choose.cuh)
 
   LookupPlan(const dispatch::LookupInputs& in, dispatch::Context& context);
 
   std::int64_t tiles() const { return position.size[0] * tiles_y * tiles_x; }
-  __host__ __device__ int blocks_per_tile() const { return level_count * panees_y * panees_x; }
+  __host__ __device__ int blocks_per_tile() const { return level_count * panes_y * panes_x; }
 };
 
 }  // namespace percept::cuda

@@ -1,5 +1,5 @@
 // The positions' gradient of the window lookup on CUDA: differences of the dot products that the
-// forward pass blends. A block goes through all levels and panees of its tile, so the sum needs
+// forward pass blends. A block goes through all levels and panes of its tile, so the sum needs
 // no atomics.
 #include "dispatch/stubs/cost_volume/lookup.h"
 #include "kernels_cuda/cost_volume/lookup/choose.cuh"

@@ -61,8 +61,8 @@ struct Tile {
 
   // The blocks of a tile are neighbours in the grid, so they find its pixels in the L2 cache.
   __device__ __forceinline__ Tile(const LookupPlan& plan, unsigned block) {
-    first_tap_x = plan.panees_x.peel(block) * plan.pane_taps_x;
-    first_tap_y = plan.panees_y.peel(block) * plan.pane_taps_y;
+    first_tap_x = plan.panes_x.peel(block) * plan.pane_taps_x;
+    first_tap_y = plan.panes_y.peel(block) * plan.pane_taps_y;
     level = plan.level_count.peel(block);
     width_log2 = plan.tile_width_log2;
     x = plan.tiles_x.peel(block) << width_log2;

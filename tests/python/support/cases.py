@@ -1,13 +1,10 @@
 """One table of operator calls. The tests of the rules for every operator run over it."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
-
 import pytest
-import torch
 
 import torch_percept as tp
-from support import reference
+from support import lookup_cases, reference, sampling_cases, warp_cases
+from support.case import Case, coordinates, offsets
 
 
 def flow_pyramid(f1, f2, coords, levels=4, radius=4):
@@ -22,60 +19,11 @@ def batch_norm(x, residual, **options):
     return tp.batch_norm_act(x, *reference.channel_values(x), residual=residual, **options)
 
 
-@dataclass
-class Case:
-    name: str
-    function: Callable  # the reference has one of the same name
-    shapes: list[tuple[int, ...]]  # of the features, less the batch
-    options: dict = field(default_factory=dict)
-    position: Callable | None = None  # from (batch, height, width); never narrowed
-
-    def __call__(self, *inputs):
-        return self.function(*inputs, **self.options)
-
-    def reference(self, *inputs):
-        exact = [x.cpu().double() for x in inputs]
-        return getattr(reference, self.function.__name__)(*exact, **self.options)
-
-    def differentiable(self, inputs):
-        """Detached inputs, of which those that have a gradient require it."""
-        count = 2 if self.options.get("mode") == "nearest" else len(inputs)
-        return [x.detach().requires_grad_(i < count) for i, x in enumerate(inputs)]
-
-    def gradients(self, inputs, grad, function=None):
-        leaves = self.differentiable(inputs)
-        out = (function or self)(*leaves)
-        return torch.autograd.grad(out, [x for x in leaves if x.requires_grad], grad.to(out))
-
-    def reference_gradients(self, inputs, grad):
-        return self.gradients([x.cpu().double() for x in inputs], grad, self.reference)
-
-    def inputs(self, device, dtype=torch.float32, batch=2, grow=0):
-        shapes = [(batch, c, h + grow, w + grow) for c, h, w in self.shapes]
-        inputs = [torch.randn(shape).to(device, dtype) for shape in shapes]
-        if self.position:
-            position = self.position(batch, *shapes[0][2:])
-            inputs.append(position.to(device, torch.promote_types(dtype, torch.float32)))
-        return inputs
-
-
-def offsets(spread):
-    return lambda batch, height, width: spread * torch.randn(batch, 2, height, width)
-
-
-def coordinates(spread):
-    def make(batch, height, width):
-        x, y = torch.arange(width), torch.arange(height)
-        grid = torch.stack(torch.meshgrid(x, y, indexing="xy"))
-        return grid + offsets(spread)(batch, height, width)
-
-    return make
-
-
 def _family(prefix, function, position=None):
     def make(name, channels=16, size=(13, 21), size2=None, spread=1.5, **options):
         shapes = [(channels, *size), (channels, *(size2 or size))]
-        return Case(f"{prefix}-{name}", function, shapes, options, position and position(spread))
+        place, narrows = position and position(spread), function is not batch_norm
+        return Case(f"{prefix}-{name}", function, shapes, options, place, narrows=narrows)
 
     return make
 
@@ -98,6 +46,9 @@ TYPICAL = [
     groupwise("typical", size=(6, 24), disparities=7, groups=4),
     concat("typical", channels=4, size=(6, 24), disparities=7),
     norm("typical", size=(6, 13), activation="silu"),
+    *lookup_cases.TYPICAL,
+    *sampling_cases.TYPICAL,
+    *warp_cases.TYPICAL,
 ]
 
 CASES = [
@@ -138,12 +89,15 @@ CASES = [
     *(norm(f"{c}-channels", channels=c, activation="relu") for c in (1, 3, 33, 196)),
     norm("one-pixel", channels=70, size=(1, 1), activation="leaky_relu", negative_slope=0.2),
     norm("tiny-planes", channels=5, size=(1, 3), activation="silu"),
+    *lookup_cases.OTHERS,
+    *sampling_cases.OTHERS,
+    *warp_cases.OTHERS,
 ]
 
 every_case = pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
 every_cost_volume = pytest.mark.parametrize(
     "case",
-    [case for case in TYPICAL if case.function is not batch_norm],
+    [case for case in TYPICAL if case.narrows],
     ids=lambda case: case.name,
 )
 every_operator = pytest.mark.parametrize("case", TYPICAL, ids=lambda case: case.name)

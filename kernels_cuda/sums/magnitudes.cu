@@ -1,6 +1,6 @@
 // The largest magnitude in each image of a tensor. A warp takes whole rows, and an image's warps
 // meet in one atomic maximum.
-#include "kernels_cuda/cost_volume/lookup/magnitudes.cuh"
+#include "kernels_cuda/sums/magnitudes.cuh"
 
 #include <algorithm>
 #include <cmath>

@@ -4,7 +4,7 @@
 #include "dispatch/context.h"
 #include "dispatch/stubs/cost_volume/limits.h"
 #include "dispatch/view.h"
-#include "kernels_cuda/cost_volume/lookup/accumulator.cuh"
+#include "kernels_cuda/sums/accumulator.cuh"
 
 namespace percept::cuda {
 

@@ -1,11 +1,11 @@
 // Clears the accumulators of a call, and turns their sums into gradients of the caller's type and
 // layout. A block converts a square of pixels by channels, through shared memory if it must be
 // transposed.
-#include "kernels_cuda/cost_volume/lookup/gradients.cuh"
+#include "kernels_cuda/sums/gradients.cuh"
 
 #include <algorithm>
 
-#include "kernels_cuda/cost_volume/lookup/pixels.cuh"
+#include "kernels_cuda/layout/pixels.cuh"
 #include "kernels_cuda/runtime.cuh"
 #include "kernels_cuda/storage.cuh"
 

@@ -3,7 +3,7 @@
 // A thread transposes a square of one vector's worth of channels by as many pixels in registers.
 // A warp takes 8 squares along the pixels and 4 along the channels, so it reads runs of 128 bytes
 // and writes runs of 64 without going through shared memory.
-#include "kernels_cuda/cost_volume/lookup/pixels.cuh"
+#include "kernels_cuda/layout/pixels.cuh"
 
 #include "kernels_cuda/runtime.cuh"
 

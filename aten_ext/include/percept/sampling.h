@@ -1,0 +1,2 @@
+// Volumes and upsampling. docs/sampling.md defines each operator.
+#pragma once

@@ -1,0 +1,4 @@
+"""The rows of lookup_correlation in the table of cases."""
+
+TYPICAL = []
+OTHERS = []

@@ -1,0 +1,5 @@
+"""The cases of the sampling operators."""
+
+from bench.sampling import upsample, volume, warp
+
+CASES = [*volume.CASES, *upsample.CASES, *warp.CASES]

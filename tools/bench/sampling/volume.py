@@ -1,0 +1,3 @@
+from bench.case import Case
+
+CASES: list[Case] = []
