@@ -85,7 +85,12 @@ Operator& Operator::refuse_other_devices() {
 }
 
 Operator& Operator::batch_first(Names shared) {
-  *vmap_ = {true, std::move(shared)};
+  *vmap_ = {true, std::move(shared), {}};
+  return *this;
+}
+
+Operator& Operator::batch_first_without(Names indices) {
+  *vmap_ = {true, {}, std::move(indices)};
   return *this;
 }
 

@@ -84,6 +84,9 @@ class Operator {
   // Every result and every tensor but those `shared` leads with a batch, which vmap can extend.
   Operator& batch_first(Names shared = {});
 
+  // The same, in calls that are given none of `indices`, which count within one slice's batch.
+  Operator& batch_first_without(Names indices);
+
   template <auto Function>
   Operator& on(auto... keys) {
     (library_.impl(name_.c_str(), keys, TORCH_FN(Translated<Function>::call)), ...);
@@ -106,15 +109,14 @@ class Operator {
   std::shared_ptr<VmapRule> vmap_ = std::make_shared<VmapRule>();
 };
 
-// A composite cost volume of `features`, which autocast narrows. Its twin _unnarrowed_<name> is for
+// A composite cost volume of f1 and f2, which autocast narrows. Its twin _unnarrowed_<name> is for
 // the drop-ins whose originals ignore autocast; a saved model can hold no switch for that.
 template <auto Function>
-void define_with_unnarrowed_twin(torch::Library& library, const std::string& schema,
-                                 const Names& features = {"f1", "f2"}) {
+void define_with_unnarrowed_twin(torch::Library& library, const std::string& schema) {
   for (const Cast cast : {Cast::kNarrow, Cast::kWidest}) {
     Operator(library, cast == Cast::kNarrow ? schema : "_unnarrowed_" + schema)
         .composite<Function>()
-        .autocast(cast, features)
+        .autocast(cast, {"f1", "f2"})
         .batch_first();
   }
 }

@@ -30,10 +30,18 @@ struct Mapping {
 bool can_join_batch(const c10::OperatorHandle& op, const Stack& arguments, const VmapRule& rule,
                     const Mapping& mapping) {
   bool can = rule.batch_first;
+  std::optional<c10::SymInt> batch;
   for (std::size_t i = 0; i < arguments.size(); ++i) {
-    const bool is_shared = has(rule.shared, op.schema().arguments()[i].name());
+    const std::string& name = op.schema().arguments()[i].name();
     for_each_tensor(arguments[i], [&](const Tensor& tensor) {
-      can &= is_shared ? !mapping.maps(tensor) : tensor.dim() > 0;
+      if (has(rule.shared, name)) {
+        can &= !mapping.maps(tensor);
+      } else if (tensor.dim() == 0 || has(rule.indices, name)) {
+        can = false;
+      } else if (can) {
+        can = batch.value_or(tensor.sym_size(0)) == tensor.sym_size(0);
+        batch = tensor.sym_size(0);
+      }
     });
   }
   return can;

@@ -11,6 +11,7 @@ namespace percept::aten {
 struct VmapRule {
   bool batch_first = false;  // in every result, and every tensor argument but those below
   Names shared;
+  Names indices;  // into the batch: a call that is given one cannot join
 };
 
 // The rule is read at each call.

@@ -11,6 +11,13 @@ namespace percept::cpu {
 enum class Float16 : std::uint16_t {};
 enum class BFloat16 : std::uint16_t {};
 
+// Whether load() converts float16 with one instruction.
+#if defined(__AVX512F__) || defined(__F16C__)
+inline constexpr bool kConvertsFloat16 = true;
+#else
+inline constexpr bool kConvertsFloat16 = false;
+#endif
+
 namespace detail {
 
 using Floats = Vec<float>::register_type;
@@ -23,7 +30,14 @@ PERCEPT_INLINE Vec<float> from_bits(Words bits) { return std::bit_cast<Floats>(b
 PERCEPT_INLINE Words load_half_words(const void* source) {
   HalfWords bits;
   __builtin_memcpy(&bits, source, sizeof bits);
+  // GCC 12 would widen each half of the vector on its own.
+#if defined(__AVX512F__)
+  return std::bit_cast<Words>(_mm512_maskz_cvtepu16_epi32(0xffff, std::bit_cast<__m256i>(bits)));
+#elif defined(__AVX2__)
+  return std::bit_cast<Words>(_mm256_cvtepu16_epi32(std::bit_cast<__m128i>(bits)));
+#else
   return __builtin_convertvector(bits, Words);
+#endif
 }
 
 PERCEPT_INLINE void store_half_words(void* target, Words bits) {
@@ -82,7 +96,7 @@ PERCEPT_INLINE Vec<float> load(const Float16* source) {
   const Words exponent = half & 0x7c00;
   const Words normal = ((half & 0x7fff) << 13) + kRebias;
   const Words subnormal = bits_of(from_bits(normal + (1U << 23)) - 0x1p-14F);
-  const Words magnitude = exponent == 0        ? subnormal
+  const Words magnitude = exponent == 0 ? subnormal
                           : exponent == 0x7c00 ? normal + kRebias
                                                : normal;
   return from_bits(magnitude | (half & 0x8000) << 16);

@@ -16,6 +16,8 @@
 namespace percept::cuda {
 
 enum class Kernel : std::uint8_t {
+  kSortedTiles,
+  kRectangularTiles,
   kLookupNarrow,
   kLookupWide,
   kLookupSpans,
@@ -34,6 +36,8 @@ enum class Kernel : std::uint8_t {
 
 // In the same order.
 inline constexpr std::string_view kKernelNames[] = {
+    "lookup_tiles.sorted",
+    "lookup_tiles.rectangles",
     "lookup.narrow",
     "lookup.wide",
     "lookup.spans",

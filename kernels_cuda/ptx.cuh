@@ -34,7 +34,7 @@ __device__ __forceinline__ void await_previous_kernel() {
 template <class Real, int Count>
 __device__ __forceinline__ void add_atomically(Real* target, const Real (&values)[Count]) {
 #if __CUDA_ARCH__ >= 900 && (__CUDACC_VER_MAJOR__ > 12 || __CUDACC_VER_MINOR__ >= 1)
-  if constexpr (std::is_same_v<Real, float>) {
+  if constexpr (std::is_same_v<Real, float> && Count > 1) {
     static_assert(Count == 2 || Count == 4);
     std::conditional_t<Count == 2, float2, float4> vector;
     memcpy(&vector, values, sizeof values);
@@ -66,6 +66,9 @@ __device__ __forceinline__ float pinned(float value) {
   return value;
 }
 __device__ __forceinline__ double pinned(double value) { return value; }
+
+// Keeps a loop's loads inside it, where hoisting them would take more registers than there are.
+__device__ __forceinline__ void forget_memory() { asm volatile("" ::: "memory"); }
 
 // The block's dynamic shared memory.
 __device__ __forceinline__ char* shared_memory() {

@@ -115,4 +115,24 @@ auto unflattened(const View<Fewer>& view, int dim, const Shape<Rank>& shape) {
   return result;
 }
 
+// With a new dimension of size 1 at `dim`.
+template <int Rank>
+View<Rank + 1> unsqueezed(const View<Rank>& view, int dim) {
+  View<Rank + 1> result{view.data, view.dtype};
+  result.size[dim] = 1;
+  for (int i = 0; i < Rank; ++i)
+    result.size[i + (i >= dim)] = view.size[i], result.stride[i + (i >= dim)] = view.stride[i];
+  return result;
+}
+
+// The part `index` of `parts` equal ones along `dim`. An absent view stays so.
+template <int Rank>
+View<Rank> part_of(View<Rank> view, int dim, std::int64_t index, std::int64_t parts) {
+  view.size[dim] /= parts;
+  if (view && view.numel() > 0)
+    view.data = view.template at<char>() +
+                index * view.size[dim] * view.stride[dim] * element_size(view.dtype);
+  return view;
+}
+
 }  // namespace percept::ops

@@ -2,10 +2,10 @@
 #include "ops/cost_volume/lookup.h"
 
 #include <ATen/Context.h>
-#include <ATen/ops/empty_like.h>
 #include <percept/cost_volume.h>
 
 #include "aten_ext/bridge.h"
+#include "aten_ext/cost_volume/lookup_tensors.h"
 #include "aten_ext/registration.h"
 
 namespace percept {
@@ -20,14 +20,6 @@ lookup::Params lookup_params(std::int64_t anchor, at::IntArrayRef radius, std::i
   const auto known =
       static_cast<lookup::Anchor>(Checks("_lookup").in_range("anchor", anchor, 0, 2));
   return {{pair_of("_lookup", "radius", radius), dilation, bilinear, scale}, known};
-}
-
-// Positions may also be of the rarer types, such as uint16, which float64 holds exactly.
-Tensor in_a_known_type(const Tensor& position) {
-  const bool is_rare =
-      position.defined() && !Tensors::dtype(position) &&
-      (position.is_floating_point() || at::isIntegralType(position.scalar_type(), false));
-  return is_rare ? position.to(at::kDouble) : position;
 }
 
 Tensor lookup_forward(const Tensor& f1, at::TensorList levels, const Tensor& position,
@@ -52,24 +44,15 @@ std::vector<Tensor> lookup_backward(const Tensor& grad, const Tensor& f1, at::Te
   const auto params = lookup_params(anchor, radius, dilation, bilinear, scale);
   const Tensor places = in_a_known_type(position);
   lookup::check_backward<Tensors>(grad, f1, levels, places, params, wanted[2]);
-  std::vector<Tensor> grads;
-  const auto add_like = [&](const Tensor& map) {
-    grads.push_back(at::empty_like(map, map.options(), map.suggest_memory_format()));
-  };
-  if (wanted[0]) add_like(f1);
-  if (wanted[1]) std::ranges::for_each(levels, add_like);
-  if (wanted[2]) grads.push_back(empty_result(places.sym_sizes(), places.options()));
+  LookupGradients grads(f1, levels, places, wanted);
   compute_on(grad, [&](Context& context) {
-    const auto views = views_of<4>(grads);
-    lookup::backward(
-        context, view_of<6>(grad), view_of<4>(f1), views_of<4>(levels), view_of<4>(places),
-        {wanted[0] ? views.front() : ops::View<4>{},
-         lookup::Levels(views).subspan(wanted[0], wanted[1] ? levels.size() : 0),
-         wanted[2] ? views.back() : ops::View<4>{}, at::globalContext().deterministicAlgorithms()},
-        params);
+    lookup::backward(context, view_of<6>(grad), view_of<4>(f1), views_of<4>(levels),
+                     view_of<4>(places),
+                     {view_of<4>(grads.f1), views_of<4>(grads.levels), view_of<4>(grads.position),
+                      at::globalContext().deterministicAlgorithms()},
+                     params);
   });
-  if (wanted[2]) grads.back() = grads.back().to(position.scalar_type());
-  return grads;
+  return std::move(grads).listed(position);
 }
 
 Tensor call_lookup(const Tensor& f1, at::TensorList levels, const Tensor& position,

@@ -65,8 +65,8 @@ struct Bundle {
 };
 
 // Calls body(bundle) on the four together, or on each alone.
-template <class Real, class Body>
-void for_each_bundle_of(const Pane& pane, const PixelMap<Real>& map, Member (&members)[4],
+template <class Body>
+void for_each_bundle_of(const Pane& pane, const PixelGrid& map, Member (&members)[4],
                         const Body& body) {
   Range rows{dispatch::kFarAway, 0}, columns{dispatch::kFarAway, 0};
   const auto widen = [](Range& range, int origin, const LatticeAxis& axis, Range indices) {

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cstdint>
 
+#include "kernels_cpu/cost_volume/levels.h"
 #include "kernels_cpu/cost_volume/strip.h"
 #include "kernels_cpu/storage.h"
 
@@ -11,11 +12,11 @@ namespace percept::cpu {
 
 // dots[point][pixel] for a block of Pixels x Points, vectorised across channels. With four pixels
 // and 16 registers, seven loads feed twelve multiply-adds.
-template <int Pixels, int Points, class Real>
-PERCEPT_INLINE void dot_block(const Real* const* pixels, const Real* image,
+template <int Pixels, int Points, class Real, class Stored>
+PERCEPT_INLINE void dot_block(const Real* const* pixels, const Stored* image,
                               const std::int64_t* offsets, std::int64_t channels, Real* dots) {
   Vec<Real> sums[Points * Pixels];
-  const Real* points[Points];
+  const Stored* points[Points];
   unroll<Points * Pixels>([&](auto i) { sums[i] = Vec<Real>(0); });
   unroll<Points>([&](auto n) { points[n] = image + offsets[n]; });
   for (std::int64_t c = 0; c < channels; c += kLanes<Real>) {
@@ -32,12 +33,11 @@ PERCEPT_INLINE void dot_block(const Real* const* pixels, const Real* image,
   });
 }
 
-// Fills dots[point * kSlotPitch + slot]; points outside the map give 0.
+// Fills dots[point * kSlotPitch + slot]; points outside the map give 0, or its border's.
 template <class Real>
 void lattice_dots(const Strip<Real>& strip, const Pane& pane, const Real* packed_strip,
-                  std::int64_t channels, const PixelMap<Real>& map, Real* dots) {
-  std::fill_n(dots, pane.points() * kSlotPitch, Real(0));
-  const Real* image = map.row(strip.batch, 0);
+                  std::int64_t channels, const Level<Real>& map, std::int64_t image, Real* dots) {
+  strip.clear(pane, dots);
   strip.for_each_bundle(pane, map, {0, map.height}, [&]<int Pixels>(const Bundle<Pixels>& bundle) {
     // Eight sums hide the latency of a multiply-add; more need registers for the points too.
     constexpr int kPoints = Pixels == 1 ? 8 : kRegisters == 32 ? 6 : 3;
@@ -46,11 +46,13 @@ void lattice_dots(const Strip<Real>& strip, const Pane& pane, const Real* packed
     for (int p = 0; p < Pixels; ++p) pixels[p] = packed_strip + bundle.members[p].slot * channels;
 
     Real found[(kMaxBundlePoints + kBundleSlack) * Pixels];
-    for (int n = 0; n < bundle.count; n += kPoints) {
-      dot_block<Pixels, kPoints>(pixels, image, bundle.points + n, channels, found + n * Pixels);
-    }
+    map.with_image(image, [&](const auto* first) {
+      for (int n = 0; n < bundle.count; n += kPoints)
+        dot_block<Pixels, kPoints>(pixels, first, bundle.points + n, channels, found + n * Pixels);
+    });
     bundle.for_each_link([&](int in_strip, int in_bundle) { dots[in_strip] = found[in_bundle]; });
   });
+  strip.repeat_border(pane, map, dots);
 }
 
 }  // namespace percept::cpu

@@ -6,6 +6,7 @@
 // takes differences of the same dot products.
 #include "dispatch/stubs/cost_volume/lookup.h"
 
+#include "kernels_cpu/cost_volume/edge_lists.h"
 #include "kernels_cpu/cost_volume/lattice_dots.h"
 #include "kernels_cpu/cost_volume/strip.h"
 #include "kernels_cpu/layout/pixels.h"
@@ -20,8 +21,8 @@ using dispatch::lookup_position_grad_stub;
 using dispatch::lookup_stub;
 
 template <class Stored, class Real>
-void blend(const dispatch::View<6>& out, Real scale, const Strip<Real>& strip, int level,
-           const Pane& pane, const Real* dots) {
+void blend(const dispatch::View<7>& out, Real scale, const Strip<Real>& strip, const Pane& pane,
+           const Real* dots) {
   using V = Vec<Real>;
   const int right = pane.right(), below = pane.below();
   alignas(64) Real weights[4][kSlots];
@@ -33,14 +34,14 @@ void blend(const dispatch::View<6>& out, Real scale, const Strip<Real>& strip, i
   }
   const auto blend_points = [&]<int Points>(std::integral_constant<int, Points>) {
     strip.template for_each_tap<Stored>(
-        out, level, pane, [&](int corner, int slot, Stored* at, int count) {
+        out, pane, [&](int corner, int slot, Stored* at, int count) {
           V tap = load(dots + corner) * load(weights[0] + slot);
           unroll<Points - 1>([&](auto previous) {
             constexpr int kPoint = previous + 1;
             const V dot = load(dots + corner + kPoint / 2 * below + kPoint % 2 * right);
             tap = mul_add(dot, load(weights[kPoint] + slot), tap);
           });
-          __builtin_prefetch(at + 2 * out.stride[3], 1);  // each tap's row starts cold
+          __builtin_prefetch(at + 2 * out.stride[4], 1);  // each tap's row starts cold
           store(at, tap, count);
         });
   };
@@ -51,13 +52,13 @@ void blend(const dispatch::View<6>& out, Real scale, const Strip<Real>& strip, i
 
 // Adds the slopes of the taps, weighted by their gradients, to sums[x or y][slot].
 template <class Stored, class Real>
-void add_slopes(const dispatch::View<6>& grad, Real scale, const Strip<Real>& strip, int level,
+void add_slopes(const dispatch::View<7>& grad, Real scale, const Strip<Real>& strip,
                 const Pane& pane, const Real* dots, Real (&sums)[2][kSlots]) {
   using V = Vec<Real>;
   const int right = pane.right(), below = pane.below();
   strip.template for_each_tap<const Stored>(
-      grad, level, pane, [&](int corner, int slot, const Stored* at, int count) {
-        const V g = load(at, count, grad.stride[5]) * scale;
+      grad, pane, [&](int corner, int slot, const Stored* at, int count) {
+        const V g = load(at, count, grad.stride[6]) * scale;
         const Real* dot = dots + corner;
         const auto add = [&](Real* sum, int along, int across, V fraction) {
           const V near = load(dot + along) - load(dot);
@@ -69,32 +70,42 @@ void add_slopes(const dispatch::View<6>& grad, Real scale, const Strip<Real>& st
       });
 }
 
-// Runs work(strip, each_pane) for every strip, where each_pane(use) calls
-// use(level, pane, dots) with the strip placed in that level.
+// Runs work(area, edge, centre, each_pane) for every strip and centre, where each_pane(use) calls
+// use(strip, pane, dots) in each level. Edges go by their maps, which so stay in the cache.
 template <class Real, class Work>
 void for_each_strip(const dispatch::LookupInputs& in, Context& context, const Work& work) {
   const std::int64_t channels = padded_channels<Real>(in.f1);
-  run_strips<Real>(in, context,
-                   [&](Strip<Real>& strip, const auto& maps, Real* dots, Real* packed) {
-                     strip.pack(in.f1, packed);
-                     work(strip, [&](const auto& use) {
-                       for (int level = 0; level < in.level_count; ++level) {
-                         strip.place(in, level);
-                         for_each_pane(in.window, [&](const Pane& pane) {
-                           lattice_dots(strip, pane, packed, channels, maps[level], dots);
-                           use(level, pane, dots);
-                         });
-                       }
-                     });
-                   });
+  const Levels<Real> maps(in, context);
+  const EdgeLists by_map(in, &dispatch::Edge::map, context);
+  const StripGrid grid(in.f1);
+  Tasks tasks(context, in.position.size[0] * grid.count(), StripGrid::cost(in) * in.level_count);
+  const auto scratch = tasks.scratch<Real>(strip_scratch<Real>(in));
+  tasks.run([&](std::int64_t task, int worker) {
+    const std::int64_t edge = by_map[task / grid.count()];
+    const dispatch::Edge images = in.edges[edge];
+    const StripArea area = grid[task % grid.count()];
+    Real *dots = scratch[worker], *packed = dots + kLatticeValues;
+    if (!images.is_void()) area.pack(in.f1, images.query, packed);
+    for (int centre = 0; centre < in.position.size[1]; ++centre) {
+      work(area, edge, centre, [&](const auto& use) {
+        for (int level = 0; level < in.level_count; ++level) {
+          const Strip<Real> strip(in, area, edge, centre, level);
+          for_each_pane(in.window, [&](const Pane& pane) {
+            lattice_dots(strip, pane, packed, channels, maps[level], images.map, dots);
+            use(strip, pane, dots);
+          });
+        }
+      });
+    }
+  });
 }
 
 void lookup(const dispatch::LookupArgs& args, Context& context) {
   with_real(args.f1.dtype, [&]<class Real>(Real) {
-    for_each_strip<Real>(args, context, [&](const Strip<Real>& strip, const auto& each_pane) {
-      each_pane([&](int level, const Pane& pane, const Real* dots) {
+    for_each_strip<Real>(args, context, [&](StripArea, std::int64_t, int, const auto& each_pane) {
+      each_pane([&](const Strip<Real>& strip, const Pane& pane, const Real* dots) {
         with_stored<Real>(args.out.dtype, [&]<class Stored>(Stored) {
-          blend<Stored>(args.out, static_cast<Real>(args.scale), strip, level, pane, dots);
+          blend<Stored>(args.out, static_cast<Real>(args.scale), strip, pane, dots);
         });
       });
     });
@@ -103,21 +114,24 @@ void lookup(const dispatch::LookupArgs& args, Context& context) {
 
 void position_grad(const dispatch::LookupPositionGradArgs& args, Context& context) {
   with_real(args.f1.dtype, [&]<class Real>(Real) {
-    for_each_strip<Real>(args, context, [&](const Strip<Real>& strip, const auto& each_pane) {
+    const auto work = [&](StripArea area, std::int64_t edge, int centre, const auto& each_pane) {
       Real sums[2][kSlots] = {};
-      each_pane([&](int level, const Pane& pane, const Real* dots) {
-        const auto scale = static_cast<Real>(args.scale / (1 << level));
+      each_pane([&](const Strip<Real>& strip, const Pane& pane, const Real* dots) {
+        if (args.edges[edge].is_void()) return;
+        const auto scale = static_cast<Real>(args.scale / args.strides[strip.level].value);
         with_stored<Real>(args.grad.dtype, [&]<class Stored>(Stored) {
-          add_slopes<Stored>(args.grad, scale, strip, level, pane, dots, sums);
+          add_slopes<Stored>(args.grad, scale, strip, pane, dots, sums);
         });
       });
       for (const int axis : {0, 1}) {
-        for (int row = 0; row < strip.height; ++row) {
-          std::copy_n(sums[axis] + row * kStripWidth, strip.width,
-                      args.grad_position.at<Real>(strip.batch, axis, strip.y + row, strip.x));
+        for (int row = 0; row < area.height; ++row) {
+          Real* out = args.grad_position.at<Real>(edge, centre, axis, area.y + row, area.x);
+          for (int x = 0; x < area.width; ++x)
+            out[x] = (args.adds ? out[x] : 0) + sums[axis][row * kStripWidth + x];
         }
       }
-    });
+    };
+    for_each_strip<Real>(args, context, work);
   });
 }
 

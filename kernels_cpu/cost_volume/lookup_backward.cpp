@@ -1,12 +1,13 @@
 // The features' gradients of the window lookup on the CPU.
 //
 // The gradient of each tap is spread back over its lattice points (strip.h). With those weights, a
-// pixel of f1 gathers its points, and a point gathers the pixels that looked at it. For the second,
-// a task owns a range of rows of a level and goes through all strips in order, so there are no
-// atomics and the sums do not depend on the number of threads.
+// pixel of f1 gathers its points, and a point gathers the pixels that looked at it. A task owns a
+// strip for the first, and rows of a level for the second (level_sums.h), so there are no atomics.
 #include <algorithm>
 
 #include "dispatch/stubs/cost_volume/lookup.h"
+#include "kernels_cpu/cost_volume/level_sums.h"
+#include "kernels_cpu/cost_volume/levels.h"
 #include "kernels_cpu/cost_volume/strip.h"
 #include "kernels_cpu/layout/pixels.h"
 #include "kernels_cpu/storage.h"
@@ -21,16 +22,16 @@ using dispatch::LookupBackwardArgs;
 
 // The transpose of the blend. Fills weights[point * kSlotPitch + slot].
 template <class Real>
-void spread(const dispatch::View<6>& grad, const Strip<Real>& strip, int level, const Pane& pane,
-            Real* weights) {
+void spread(const dispatch::View<7>& grad, const Strip<Real>& strip, const Pane& pane,
+            const PixelGrid& map, Real* weights) {
   using V = Vec<Real>;
-  std::fill_n(weights, pane.points() * kSlotPitch, Real(0));
+  strip.clear(pane, weights);
   const int right = pane.right(), below = pane.below();
   with_stored<Real>(grad.dtype, [&]<class Stored>(Stored) {
     strip.template for_each_tap<const Stored>(
-        grad, level, pane, [&](int corner, int slot, const Stored* at, int count) {
-          __builtin_prefetch(at + 2 * grad.stride[3]);  // each tap's row starts cold
-          const V g = load(at, count, grad.stride[5]);
+        grad, pane, [&](int corner, int slot, const Stored* at, int count) {
+          __builtin_prefetch(at + 2 * grad.stride[4]);  // each tap's row starts cold
+          const V g = load(at, count, grad.stride[6]);
           const V fy = load(strip.fy + slot), fx = load(strip.fx + slot);
           const auto along_x = [&](Real* left, V share) {
             store(left, mul_add(share, V(1) - fx, load(left)));
@@ -40,6 +41,7 @@ void spread(const dispatch::View<6>& grad, const Strip<Real>& strip, int level, 
           if (below != 0) along_x(weights + corner + below, g * fy);
         });
   });
+  strip.fold_border(pane, map, weights);
 }
 
 // A bundle's weights as [point][pixel], 0 where the point is not in the pixel's lattice.
@@ -70,8 +72,8 @@ template <int Pixels>
 constexpr int kBlockVectors = std::min(kRegisters / 2 / Pixels, 8);
 
 // pixel += sum over points of weight * point
-template <class Real, int Pixels>
-void gather_points(const Bundle<Pixels>& bundle, const Real* weights, const Real* image,
+template <class Real, int Pixels, class Stored>
+void gather_points(const Bundle<Pixels>& bundle, const Real* weights, const Stored* image,
                    std::int64_t channels, Real* grad_strip) {
   const BundleWeights<Real, Pixels> weight(bundle, weights);
   for_each_block<Real, kBlockVectors<Pixels>>(channels, [&](auto vectors, std::int64_t c) {
@@ -79,7 +81,7 @@ void gather_points(const Bundle<Pixels>& bundle, const Real* weights, const Real
     Vec<Real> sums[Pixels * kVectors];
     unroll<Pixels * kVectors>([&](auto i) { sums[i] = Vec<Real>(0); });
     for (int n = 0; n < bundle.count; ++n) {
-      const Real* point = image + bundle.points[n] + c;
+      const Stored* point = image + bundle.points[n] + c;
       unroll<Pixels * kVectors>([&](auto i) {
         sums[i] =
             mul_add(weight(n, i / kVectors), load(point + i % kVectors * kLanes<Real>), sums[i]);
@@ -121,73 +123,79 @@ void gather_pixels(const Bundle<Pixels>& bundle, const Real* weights, const Real
 
 template <class Real>
 void first_map_grad(const LookupBackwardArgs& args, Context& context) {
-  const std::int64_t channels = padded_channels<Real>(args.f1);
-  run_strips<Real>(
-      args, context, [&](Strip<Real>& strip, const auto& maps, Real* weights, Real* sums) {
-        std::fill_n(sums, kSlots * channels, Real(0));
-        for (int level = 0; level < args.level_count; ++level) {
-          const PixelMap<Real>& map = maps[level];
-          strip.place(args, level);
-          for_each_pane(args.window, [&](const Pane& pane) {
-            spread(args.grad, strip, level, pane, weights);
-            strip.for_each_bundle(pane, map, {0, map.height}, [&](const auto& bundle) {
-              gather_points(bundle, weights, map.row(strip.batch, 0), channels, sums);
-            });
-          });
-        }
-        for (int row = 0; row < strip.height; ++row) {
-          unpack_pixels(sums + row * kStripWidth * channels, static_cast<Real>(args.scale),
-                        args.grad_f1, strip.batch, strip.y + row, strip.x, strip.width);
-        }
-      });
-}
-
-template <class Real>
-void level_grad(const LookupBackwardArgs& args, int level, Context& context) {
-  const dispatch::View<4>& out = args.grad_levels[level];
-  const auto sums = PixelMap<Real>::allocate_like(out, context);
+  const std::int64_t channels = padded_channels<Real>(args.f1), images = args.f1.size[0];
+  const Levels<Real> maps(args, context);
+  const EdgeLists by_query(args, &dispatch::Edge::query, context);
   const StripGrid grid(args.f1);
-  const std::int64_t channels = sums.pixel_stride, images = out.size[0];
-  const int reach = args.window.y.span(args.window.y.taps);
-  // Strips at the edge of a range are prepared twice, so there are no more ranges than needed.
-  const std::int64_t ranges =
-      std::min<std::int64_t>(dispatch::ceil_div(context.thread_count(), images), sums.height);
-  const std::int64_t cost = StripGrid::cost(args) / args.level_count * grid.per_image() / ranges;
-
-  Tasks tasks(context, images * ranges, cost);
-  const auto scratch = tasks.scratch<Real>(kLatticeValues + kSlots * channels);
+  Tasks tasks(context, images * grid.count(),
+              StripGrid::cost(args) * args.level_count * args.position.size[0] / images);
+  const auto scratch = tasks.scratch<Real>(strip_scratch<Real>(args));
   tasks.run([&](std::int64_t task, int worker) {
-    Real* weights = scratch[worker];
-    const std::int64_t batch = task / ranges, range = task % ranges;
-    const Range rows{static_cast<int>(range * sums.height / ranges),
-                     static_cast<int>((range + 1) * sums.height / ranges)};
-    const auto touches_range = [&](int top) { return top < rows.end && top + reach > rows.begin; };
-    Real* packed = weights + kLatticeValues;
-    std::fill(sums.row(batch, rows.begin), sums.row(batch, rows.end), Real(0));
-    for (std::int64_t index = 0; index < grid.per_image(); ++index) {
-      Strip<Real> strip = grid.strip<Real>(batch * grid.per_image() + index);
-      strip.place(args, level);
-      if (std::none_of(strip.origin_y, strip.origin_y + kSlots, touches_range)) continue;
-      strip.pack(args.f1, packed);
+    const std::int64_t image = task / grid.count();
+    const StripArea area = grid[task % grid.count()];
+    Real *weights = scratch[worker], *sums = weights + kLatticeValues;
+    const auto row_of_sums = [&](int row) { return sums + row * kStripWidth * channels; };
+    const auto add = [&](const Strip<Real>& strip) {
+      const Level<Real>& map = maps[strip.level];
       for_each_pane(args.window, [&](const Pane& pane) {
-        spread(args.grad, strip, level, pane, weights);
-        strip.for_each_bundle(pane, sums, rows, [&](const auto& bundle) {
-          gather_pixels(bundle, weights, packed, channels, sums.row(batch, 0));
+        spread(args.grad, strip, pane, map, weights);
+        strip.for_each_bundle(pane, map, {0, map.height}, [&](const auto& bundle) {
+          map.with_image(args.edges.map[strip.edge], [&](const auto* first) {
+            gather_points(bundle, weights, first, channels, sums);
+          });
         });
       });
+    };
+    for (int row = 0; row < area.height; ++row)
+      std::fill_n(row_of_sums(row), area.width * channels, Real(0));
+    for (const std::int64_t edge : by_query.of(image)) {
+      for (int centre = 0; centre < args.position.size[1]; ++centre) {
+        for (int level = 0; level < args.level_count; ++level)
+          add({args, area, edge, centre, level});
+      }
     }
-    for (int y = rows.begin; y < rows.end; ++y) {
-      unpack_pixels(sums.row(batch, y), static_cast<Real>(args.scale), out, batch, y, 0,
-                    sums.width);
+    for (int row = 0; row < area.height; ++row) {
+      unpack_pixels(row_of_sums(row), static_cast<Real>(args.scale), args.grad_f1, image,
+                    area.y + row, area.x, area.width);
     }
   });
 }
 
+template <class Real>
+void level_grad(const LookupBackwardArgs& args, int level, const EdgeLists& by_map,
+                Context& context) {
+  const StripGrid grid(args.f1);
+  const int reach = args.window.y.span(args.window.y.taps);
+  const auto add = [&](std::int64_t edge, const LevelShare<Real>& share) {
+    const auto touches_range = [&](int top) {
+      if (args.window.border) top = dispatch::BorderRun{top, reach, share.grid.height}.touching();
+      return top < share.rows.end && top + reach > share.rows.begin;
+    };
+    Real *weights = share.scratch, *packed = weights + kLatticeValues;
+    for (std::int64_t index = 0; index < grid.count(); ++index) {
+      for (int centre = 0; centre < args.position.size[1]; ++centre) {
+        const Strip<Real> strip(args, grid[index], edge, centre, level);
+        if (std::none_of(strip.origin_y, strip.origin_y + kSlots, touches_range)) continue;
+        strip.pack(args.f1, args.edges.query[edge], packed);
+        for_each_pane(args.window, [&](const Pane& pane) {
+          spread(args.grad, strip, pane, share.grid, weights);
+          strip.for_each_bundle(pane, share.grid, share.rows, [&](const auto& bundle) {
+            gather_pixels(bundle, weights, packed, share.grid.pixel_stride, share.sums);
+          });
+        });
+      }
+    }
+  };
+  sum_level<Real>(args, level, by_map, StripGrid::cost(args) * grid.count(),
+                  strip_scratch<Real>(args), context, add);
+}
+
 void lookup_backward(const LookupBackwardArgs& args, Context& context) {
+  const EdgeLists by_map(args, &dispatch::Edge::map, context);
   with_real(args.f1.dtype, [&]<class Real>(Real) {
     if (args.grad_f1) first_map_grad<Real>(args, context);
     for (int level = 0; level < args.level_count; ++level) {
-      if (args.grad_levels[level]) level_grad<Real>(args, level, context);
+      if (args.grad_levels[level]) level_grad<Real>(args, level, by_map, context);
     }
   });
 }

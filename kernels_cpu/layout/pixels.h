@@ -100,25 +100,38 @@ void unpack_pixels(const Real* packed, Real scale, const dispatch::View<4>& map,
   });
 }
 
-// A whole packed feature map. Strides count elements.
-template <class Real>
-struct PixelMap {
-  Real* data;
+// Where the pixels of a packed feature map are. Strides count elements.
+struct PixelGrid {
   int height, width;
   std::int64_t batch_stride, row_stride, pixel_stride;
+
+  static PixelGrid of(const dispatch::View<4>& map) {
+    return {static_cast<int>(map.size[2]), static_cast<int>(map.size[3]), map.stride[0],
+            map.stride[2], map.stride[3]};
+  }
+};
+
+template <class Real>
+bool has_vector_pixels(const dispatch::View<4>& map) {
+  return map.stride[1] == 1 && map.size[1] % kLanes<Real> == 0;
+}
+
+// A whole packed feature map.
+template <class Real>
+struct PixelMap : PixelGrid {
+  Real* data;
 
   static PixelMap allocate_like(const dispatch::View<4>& map, dispatch::Context& context) {
     const std::int64_t pixel = padded_channels<Real>(map), row = map.size[3] * pixel;
     const std::int64_t image = map.size[2] * row;
-    return shaped_like(map, context.scratch<Real>(map.size[0] * image), image, row, pixel);
+    return {{static_cast<int>(map.size[2]), static_cast<int>(map.size[3]), image, row, pixel},
+            context.scratch<Real>(map.size[0] * image)};
   }
 
   // Uses `map` in place where it already has this form, as the levels of a pyramid do.
   static PixelMap from(const dispatch::View<4>& map, dispatch::Context& context) {
-    if (element_size(map.dtype) == sizeof(Real) && map.stride[1] == 1 &&
-        map.size[1] % kLanes<Real> == 0) {
-      return shaped_like(map, map.at<Real>(), map.stride[0], map.stride[2], map.stride[3]);
-    }
+    if (element_size(map.dtype) == sizeof(Real) && has_vector_pixels<Real>(map))
+      return {PixelGrid::of(map), map.at<Real>()};
     const PixelMap packed = allocate_like(map, context);
     Tasks(context, map.size[0] * packed.height, packed.row_stride).run([&](std::int64_t row, int) {
       const std::int64_t batch = row / packed.height, y = row % packed.height;
@@ -129,12 +142,6 @@ struct PixelMap {
 
   Real* row(std::int64_t batch, std::int64_t y) const {
     return data + batch * batch_stride + y * row_stride;
-  }
-
- private:
-  static PixelMap shaped_like(const dispatch::View<4>& map, Real* data, std::int64_t image,
-                              std::int64_t row, std::int64_t pixel) {
-    return {data, static_cast<int>(map.size[2]), static_cast<int>(map.size[3]), image, row, pixel};
   }
 };
 

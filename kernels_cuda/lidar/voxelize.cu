@@ -8,9 +8,9 @@
 #include <algorithm>
 
 #include "dispatch/arithmetic.h"
-#include "kernels_cuda/lidar/cell_sort.cuh"
 #include "kernels_cuda/ptx.cuh"
 #include "kernels_cuda/runtime.cuh"
+#include "kernels_cuda/sort/key_sort.cuh"
 
 namespace percept::cuda {
 namespace {
@@ -19,6 +19,30 @@ using dispatch::ceil_div;
 using dispatch::voxelize_stub;
 
 constexpr int kThreads = 256;
+
+struct CellOf {
+  const float* points;
+  int features;
+  dispatch::VoxelGrid grid;
+
+  __device__ __forceinline__ float3 read(std::int64_t index) const {
+    const float* point = points + index * features;
+    return make_float3(point[0], point[1], point[2]);
+  }
+
+  __device__ __forceinline__ SortKey operator()(float3 xyz) const {
+    const float point[] = {xyz.x, xyz.y, xyz.z};
+    int cell[3];
+    bool inside = true;
+#pragma unroll
+    for (int axis = 0; axis < 3; ++axis) {
+      const float position = grid.position(point[axis], axis);
+      inside &= position >= 0 && position < grid.size[axis];
+      cell[axis] = __float2int_rz(position);
+    }
+    return inside ? grid.key_of(cell[0], cell[1], cell[2]) : kNoKey;
+  }
+};
 
 struct Params : dispatch::VoxelizeArgs {
   Shares shares;
@@ -35,7 +59,7 @@ __global__ void __launch_bounds__(kThreads) mark_kernel(const __grid_constant__ 
   const auto at = static_cast<int>(global_thread());
   if (at >= *p.sorted.count) return;
   const int point = p.sorted.indices[at];
-  if (at > 0 && p.sorted.cells[at - 1] == p.sorted.cells[at]) return;
+  if (at > 0 && p.sorted.keys[at - 1] == p.sorted.keys[at]) return;
   p.start_by_point[point] = at;
   atomicOr(p.sorted.marks + point / kWarp, 1U << point % kWarp);
 }
@@ -84,7 +108,7 @@ __global__ void __launch_bounds__(kThreads) copy_kernel(const __grid_constant__ 
   if (row < *p.found) {
     const int start = p.start_by_voxel[row], left = min(*p.sorted.count - start, p.max_points);
     const auto holds = [&](int i) {
-      return i < left && p.sorted.cells[start + i] == p.sorted.cells[start];
+      return i < left && p.sorted.keys[start + i] == p.sorted.keys[start];
     };
     if (holds(place)) {
       point = p.sorted.indices[start + place];
@@ -116,7 +140,8 @@ void voxelize(const dispatch::VoxelizeArgs& args, dispatch::Context& context) {
                 context.scratch<int>(std::min(args.count, args.max_voxels)),
                 context.scratch<int>(1),
                 args.features,
-                sort_by_cell(args, shares, context),
+                sort_by_key(args.count, CellOf{args.points, args.features, args.grid},
+                            args.grid.volume(), shares, context),
                 {}};
   launch(context, mark_kernel, Grid{ceil_div(args.count, kThreads), kThreads}.early(), params);
   launch(context, list_kernel, shares.grid(Shares::kWarps * sizeof(int2)).early(), params);

@@ -2,7 +2,8 @@
 //
 // Floating-point sums depend on the order in which the blocks arrive. Where they must repeat, the
 // sums are 64-bit integers instead, whose quantum is the smallest that cannot overflow given the
-// largest magnitudes among the factors. Each image has its own, so none affects another.
+// largest magnitudes among the factors. Each image has its own, so none affects another,
+// unless the images are tied together anyway.
 #pragma once
 
 #include <cmath>
@@ -17,11 +18,13 @@ namespace percept::cuda {
 struct SumBound {
   const double* factors[2];
   int terms_log2;
+  bool per_image = true;  // or else each factor is one for all
 
   __host__ __device__ bool is_fixed_point() const { return factors[0] != nullptr; }
 
   // NaN if a factor is not finite.
   __device__ __forceinline__ double quantum(unsigned image) const {
+    if (!per_image) image = 0;
     const double a = factors[0][image], b = factors[1][image];
     if (!std::isfinite(a) || !std::isfinite(b)) return NAN;
     if (a == 0 || b == 0) return 1;

@@ -83,7 +83,7 @@ __global__ void __launch_bounds__(kThreads) finish_kernel(const __grid_constant_
       runs[n / kRun][n % kRun] = square[row + n / kRun * kPixelsAtOnce][column + n % kRun];
     }
   }
-  const std::int64_t pitch = channels_last ? target.size[1] : plane;
+  const std::int64_t pitch = channels_last ? target.stride[3] : plane;
   const int rows = channels_last ? pixels : channels;
   const int count = (channels_last ? channels : pixels) - column;
   T* out = target.at<T>(batch, first_channel) + first_pixel * (channels_last ? pitch : 1) + column;
@@ -126,7 +126,8 @@ void Gradients::start(dispatch::Context& context) {
     const std::int64_t bytes =
         target.size[0] * from.height * from.width * from.channels * sum_bytes;
     const bool in_place = !from.bound.is_fixed_point() && sum_bytes == element_size(target.dtype) &&
-                          target.stride[1] == 1 && from.channels == target.size[1];
+                          target.stride[1] == 1 && from.channels == target.size[1] &&
+                          target.stride[0] == target.size[2] * target.size[3] * from.channels;
     if (target && in_place) fill_bytes(context, from.sums = target.data, 0, bytes);
     offsets[i] = total;
     if (target && !in_place) total += dispatch::round_up(bytes, 256);

@@ -11,10 +11,10 @@ namespace percept::cuda {
 // They share one allocation, and one launch to finish them.
 class Gradients {
  public:
-  // All have the batch size, channels and type of `model`.
+  // All have the channels and type of `model`.
   explicit Gradients(const dispatch::View<4>& model);
 
-  // `target` may be absent.
+  // `target` is some channels of a contiguous or channels-last map, or absent.
   void include(const dispatch::View<4>& target, double scale, SumBound bound);
 
   // The sums start at zero. After the kernels that add, finish() leaves scale * sums in the

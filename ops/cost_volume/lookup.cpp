@@ -14,26 +14,16 @@ bool is_bilinear(std::string_view mode) {
 
 dispatch::LookupInputs kernel_inputs(Context& context, const View<4>& f1, Levels levels,
                                      const View<4>& position, const Params& params) {
-  // Whatever the type of the positions, the kernels get their exact values.
-  const bool fits_float = element_size(position.dtype) <= 2 || position.dtype == DType::kFloat32;
   const auto channels = static_cast<double>(std::max<std::int64_t>(f1.size[1], 1));
-  dispatch::LookupInputs in{
-      f1,
-      {},
-      static_cast<int>(levels.size()),
-      converted(context, fits_float ? DType::kFloat32 : DType::kFloat64, position),
-      dispatch::Window::centred(params.anchor, static_cast<int>(params.radius.y),
-                                static_cast<int>(params.radius.x),
-                                static_cast<int>(params.dilation), params.bilinear),
-      params.samples() ? params.scale : params.scale / std::sqrt(channels)};
-  std::ranges::copy(levels, in.levels);
-  return in;
+  const auto window = dispatch::Window::centred(params.anchor, static_cast<int>(params.radius.y),
+                                                static_cast<int>(params.radius.x),
+                                                static_cast<int>(params.dilation), params.bilinear);
+  return kernel_inputs(context, f1, levels, unsqueezed(position, 1), window,
+                       params.samples() ? params.scale : params.scale / std::sqrt(channels));
 }
 
-View<6> with_taps_y_first(View<6> volume, const Params& params) {
-  if (params.anchor == Anchor::kFlow)
-    std::swap(volume.size[2], volume.size[3]), std::swap(volume.stride[2], volume.stride[3]);
-  return volume;
+View<7> kernel_volume(const View<6>& volume, const Params& params) {
+  return with_taps_y_first(unsqueezed(volume, 2), params.order());
 }
 
 void run(Context& context, const View<4>& f1, Levels levels, const View<4>& position,
@@ -43,7 +33,7 @@ void run(Context& context, const View<4>& f1, Levels levels, const View<4>& posi
                checked_shape<Views>(f1, levels, position, params), f1.dtype);
   if (out.numel() == 0) return;
   dispatch::lookup_stub(context, {kernel_inputs(context, f1, levels, position, params),
-                                  with_taps_y_first(packed(out), params)});
+                                  kernel_volume(packed(out), params)});
 }
 
 }  // namespace lookup

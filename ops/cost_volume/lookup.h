@@ -3,13 +3,11 @@
 
 #include <string_view>
 
-#include "dispatch/stubs/cost_volume/lookup.h"
-#include "ops/cost_volume/feature_maps.h"
+#include "ops/cost_volume/lookup_kernels.h"
 
 namespace percept::ops::lookup {
 
 using dispatch::Anchor;
-using pyramid::Levels;
 
 // Pyramids, the anchors other than kOffset, also divide by sqrt(C).
 struct Params : sample_cost_volume::Params {
@@ -20,6 +18,8 @@ struct Params : sample_cost_volume::Params {
     return {{{pyramid.stereo ? 0 : pyramid.radius, pyramid.radius}},
             pyramid.stereo ? Anchor::kStereo : Anchor::kFlow};
   }
+
+  Order order() const { return anchor == Anchor::kFlow ? Order::kXY : Order::kYX; }
 
   // Errors use the names of the public operator.
   bool samples() const { return anchor == Anchor::kOffset; }
@@ -64,7 +64,7 @@ ShapeOf<F, 6> checked_shape(TensorOf<F> f1, const auto& levels, TensorOf<F> plac
   check.same_size(position, first, 2, "height");
   check.same_size(position, first, 3, "width");
 
-  const bool x_first = params.anchor == Anchor::kFlow;
+  const bool x_first = params.order() == Order::kXY;
   const std::int64_t rows = 2 * params.radius.y + 1, columns = 2 * params.radius.x + 1;
   return {first.size(0), std::ssize(levels), x_first ? columns : rows, x_first ? rows : columns,
           first.size(2), first.size(3)};
@@ -82,7 +82,7 @@ void check_backward(TensorOf<F> grad, TensorOf<F> f1, const auto& levels, Tensor
 // What the kernels take, from checked arguments.
 dispatch::LookupInputs kernel_inputs(Context& context, const View<4>& f1, Levels levels,
                                      const View<4>& position, const Params& params);
-View<6> with_taps_y_first(View<6> volume, const Params& params);
+View<7> kernel_volume(const View<6>& volume, const Params& params);
 
 void run(Context& context, const View<4>& f1, Levels levels, const View<4>& position,
          const View<6>& out, const Params& params);

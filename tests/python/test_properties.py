@@ -19,6 +19,7 @@ from support import (
     cases,
     gpb_reference,
     lidar_reference,
+    lookup_cases,
     reference,
 )
 
@@ -107,6 +108,24 @@ def test_pyramids(draw, backend, family):
     size2 = draw.size(20) if family is cases.flow else sizes["size"][0], draw.size(70)
     settings = {"levels": draw.randint(1, 7), "radius": draw.randint(0, 4)}
     check(family("", **sizes, size2=size2, spread=draw.choice([0.3, 9]), **settings), draw, backend)
+
+
+def test_lookup_correlation(draw, backend):
+    groups, levels = draw.choice([1, 1, 2, 9]), draw.randint(1, 3)
+    case = lookup_cases.case(
+        "",
+        channels=groups * draw.size(40 // groups),
+        size=draw.choice([(1, draw.size(200)), (draw.size(9), draw.size(20))]),
+        maps=[(draw.size(20), draw.size(40)) for _ in range(levels)],
+        centres=draw.size(9),
+        spread=draw.choice([0.3, 2, 15]),
+        radius=draw.choice([0, draw.pair(0, 2)]),
+        strides=draw.choice([None, [draw.choice([0.5, 1, 3]) for _ in range(levels)]]),
+        groups=groups,
+        padding=draw.choice(["zeros", "border"]),
+        order=draw.choice(["yx", "xy"]),
+    )
+    check(case, draw, backend)
 
 
 def test_correlation(draw, backend):

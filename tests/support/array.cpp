@@ -58,6 +58,8 @@ void encode(DType dtype, double value, char* bytes) {
   const auto write = [&](auto typed) { std::memcpy(bytes, &typed, sizeof typed); };
   if (dtype == DType::kFloat64) return write(value);
   if (dtype == DType::kFloat32) return write(static_cast<float>(value));
+  if (dtype == DType::kInt32) return write(static_cast<std::int32_t>(value));
+  if (dtype == DType::kInt64) return write(static_cast<std::int64_t>(value));
   write(Format(dtype).encode(value));
 }
 

@@ -31,6 +31,20 @@ PERCEPT_API at::Tensor groupwise_cost_volume(const at::Tensor& left, const at::T
 PERCEPT_API at::Tensor concat_cost_volume(const at::Tensor& left, const at::Tensor& right,
                                           std::int64_t disparities);
 
+struct LookupOptions {
+  at::Tensor query_index = {}, map_index = {};  // [E] integers
+  std::vector<double> strides = {};             // by default 1, 2, 4 and so on
+  std::int64_t groups = 1;
+  std::string_view padding = "zeros", order = "yx";
+  double scale = 1.0;
+};
+
+// query [Q, C, H, W], maps [F, C, H_l, W_l], coords [E, T, 2, H, W] or [E, 2, H, W] -> [E, levels *
+// groups * T * taps, H, W].
+PERCEPT_API at::Tensor lookup_correlation(const at::Tensor& query, at::TensorList maps,
+                                          const at::Tensor& coords, Pair radius = 0,
+                                          const LookupOptions& options = {});
+
 // What the two classes below keep: channels-last copies of f1 and of each level of f2.
 PERCEPT_API std::tuple<at::Tensor, std::vector<at::Tensor>> build_pyramid(const at::Tensor& f1,
                                                                           const at::Tensor& f2,

@@ -35,8 +35,19 @@ def _groupwise_backward(grad: Size, *others: Any, out_shape: Any) -> int:
     return _backward(grad, *others, out_shape=out_shape) // grad[1]
 
 
+def _general(query: Size, *others: Any, out_shape: Size, groups: int = 1, **_: Any) -> int:
+    return 2 * query[1] // groups * prod(out_shape)
+
+
+def _general_backward(grad: Size, query: Size, *others: Any, out_shape: Any) -> int:
+    groups, *_, wanted = others[-5:]
+    return _general(query, out_shape=grad, groups=groups) * sum(wanted)
+
+
 for _name in ("_correlation", "_shifted_products", "_lookup"):
     register_flop_formula(getattr(ops, _name))(_forward)
     register_flop_formula(getattr(ops, f"{_name}_backward"))(_backward)
 register_flop_formula(ops.groupwise_cost_volume)(_groupwise)
 register_flop_formula(ops._groupwise_cost_volume_backward)(_groupwise_backward)
+register_flop_formula(ops.lookup_correlation)(_general)
+register_flop_formula(ops._lookup_correlation_backward)(_general_backward)

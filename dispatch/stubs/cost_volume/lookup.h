@@ -1,11 +1,13 @@
-// The window lookup: each pixel of f1 against a window of taps in every level of f2.
+// The lookup: each pixel of f1 against windows of taps in every level.
 //
-//   out[b, l, i, j, y, x] = scale * <f1[b, :, y, x], levels[l][b, :] sampled at tap (i, j)>
+//   out[e, l, t, i, j, y, x] = scale * <f1[query of e, :, y, x],
+//                                       levels[l][map of e, :] at tap (i, j) around centre t>
 //
 // Inputs have any strides. Features and the result share one type, and the result is not empty.
 #pragma once
 
 #include "dispatch/stub.h"
+#include "dispatch/stubs/cost_volume/edges.h"
 #include "dispatch/stubs/cost_volume/limits.h"
 #include "dispatch/stubs/cost_volume/window.h"
 #include "dispatch/view.h"
@@ -13,22 +15,24 @@
 namespace percept::dispatch {
 
 struct LookupInputs {
-  View<4> f1;                  // [B, C, H, W]
-  View<4> levels[kMaxLevels];  // [B, C, H_l, W_l], possibly empty
+  View<4> f1;                  // [Q, C, H, W]
+  View<4> levels[kMaxLevels];  // [F, C, H_l, W_l], possibly empty
   int level_count;
-  View<4> position;  // see Window::place
+  View<5> position;  // see Window::place
   Window window;
   double scale;
+  Stride strides[kMaxLevels];
+  Edges edges;
 };
 
 struct LookupArgs : LookupInputs {
-  View<6> out;  // [B, L, taps y, taps x, H, W], unit stride along W
+  View<7> out;  // [E, L, T, taps y, taps x, H, W], unit stride along W
 };
 
-// A pixel whose position is NaN gives the features no gradient.
+// A centre that is NaN gives the features no gradient.
 struct LookupBackwardArgs : LookupInputs {
-  View<6> grad;  // of the result
-  // Both are contiguous or channels-last, and absent if not wanted.
+  View<7> grad;  // of the result
+  // Each is some channels of a contiguous or channels-last map, and absent if not wanted.
   View<4> grad_f1;
   View<4> grad_levels[kMaxLevels];
   bool deterministic;
@@ -36,8 +40,9 @@ struct LookupBackwardArgs : LookupInputs {
 
 // For windows that blend.
 struct LookupPositionGradArgs : LookupInputs {
-  View<6> grad;
-  View<4> grad_position;  // [B, 2, H, W], of the type that the features are computed in
+  View<7> grad;
+  View<5> grad_position;  // contiguous, and of the type that the features are computed in
+  bool adds = false;      // to what is there; not in a sweep
 };
 
 PERCEPT_DECLARE_STUB(lookup_stub, LookupArgs);

@@ -4,15 +4,12 @@
 // features to each other's sums with those weights: on tensor cores (region_backward.cuh), or pixel
 // by pixel where the spans lie apart (span_backward.cuh).
 #include <algorithm>
-#include <bit>
-#include <utility>
 
 #include "dispatch/stubs/cost_volume/lookup.h"
 #include "kernels_cuda/cost_volume/lookup/choose.cuh"
 #include "kernels_cuda/cost_volume/lookup/region_backward.cuh"
 #include "kernels_cuda/cost_volume/lookup/span_backward.cuh"
 #include "kernels_cuda/sums/gradients.cuh"
-#include "kernels_cuda/sums/magnitudes.cuh"
 
 namespace percept::cuda {
 namespace {
@@ -26,77 +23,54 @@ __global__ void __launch_bounds__(kTileThreads, kTileBlocksPerMultiprocessor)
   const Spans<RealOf<T>> spans(p.plan);
   const Region region = tile.place(p.plan, spans.placements);
   if (region.width == 0) return;
-  if constexpr (kAmpere && kSuitsTensorCores<T>) {
-    if (p.plan.tensor_cores && tile.spans_overlap(region)) {
+  constexpr bool kHasCode = kAmpere && kSuitsTensorCores<T>;
+  const bool on_tensor_cores = kHasCode && p.plan.tensor_cores && tile.spans_overlap(region);
+  if (p.stages_weights || !on_tensor_cores) spread_into<T>(spans, p.plan, tile);
+  if (!on_tensor_cores) return span_backward<T>(p, tile, region, spans);
+  if constexpr (kHasCode) {
 #pragma unroll 1
-      for (int first = 0; first < region.points(); first += p.most_points) {
-        RegionBackward<T>(p, tile, region, spans.placements, first).run();
-      }
-      return;
+    for (int first = 0; first < region.points(); first += p.most_points) {
+      RegionBackward<T>(p, tile, region, spans, first).run();
     }
   }
-  span_backward<T>(p, tile, spans);
 }
 
-int log2_of(std::int64_t count) { return std::bit_width(static_cast<std::uint64_t>(count)); }
+// Few regions have more, and what shared memory does not take is L1 cache. Turns of fewer would
+// spend their time on the pixels' sums.
+constexpr int kUsualRegionPoints = 512, kFewestPoints = 64;
 
-// The weights that one tap gives its points add up to at most 1, and so do those that one pixel
-// gives a point. So a pixel's sum has a term per tap, and a point's a term per pixel.
-std::pair<SumBound, SumBound> bound_sums(const dispatch::LookupBackwardArgs& args,
-                                         dispatch::Context& context) {
-  const std::int64_t images = args.f1.size[0];
-  const Magnitudes grad(images, context), pixels(images, context), points(images, context);
-  grad.include(args.grad, context);
-  pixels.include(args.f1, context);
-  for (int l = 0; l < args.level_count; ++l) points.include(args.levels[l], context);
-  const std::int64_t* size = args.grad.size;
-  return {{{grad.get(), points.get()}, log2_of(size[1] * size[2] * size[3])},
-          {{grad.get(), pixels.get()}, log2_of(size[4] * size[5])}};
-}
-
-// Few regions have more, and what shared memory does not take is L1 cache.
-constexpr int kUsualRegionPoints = 512;
-
-// As many as let two blocks share a multiprocessor.
+// As many as let two blocks share a multiprocessor, if `taken` bytes leave room for that.
 template <class T>
-int most_points(const dispatch::Context& context) {
-  const int room = device_traits(context).shared_bytes_for(kTileBlocksPerMultiprocessor);
+int most_points(int taken, const DeviceTraits& device) {
+  const int shared = device.shared_bytes_for(kTileBlocksPerMultiprocessor) - taken;
+  const int room = RegionBackward<T>::shared_bytes(kFewestPoints) <= shared
+                       ? shared
+                       : device.shared_bytes - taken;
   int points = kUsualRegionPoints;
   while (RegionBackward<T>::shared_bytes(points) > room) points -= 16;
   return points;
 }
 
 void lookup_backward(const dispatch::LookupBackwardArgs& args, dispatch::Context& context) {
-  const auto [of_pixels, of_points] =
-      args.deterministic ? bound_sums(args, context) : std::pair<SumBound, SumBound>{};
+  LookupPlan plan(args, args.grad, context);
+  plan.tensor_cores = choose_backward_kernel(args.f1, context) == Kernel::kLookupBackwardRegion;
   const int slabs = dispatch::ceil_div(static_cast<int>(args.f1.size[1]), kSlab);
-  BackwardParams params{LookupPlan(args, context),
-                        args.grad,
-                        {},
-                        {},
+  Gradients gradients(args.f1);
+  BackwardParams params{plan,
+                        FeatureSums::start(args, gradients, context),
+                        args.window.border || plan.sorted.slots != nullptr,
                         0,
                         slabs,
                         std::max(kTileWarps / (2 * slabs), 1)};
-  params.plan.tensor_cores =
-      choose_backward_kernel(args.f1, context) == Kernel::kLookupBackwardRegion;
-  Gradients gradients(args.f1);
-  gradients.include(args.grad_f1, args.scale, of_pixels);
-  for (int l = 0; l < args.level_count; ++l) {
-    gradients.include(args.grad_levels[l], args.scale, of_points);
-  }
-  gradients.start(context);
-  params.f1 = gradients[0];
-  for (int l = 0; l < args.level_count; ++l) params.levels[l] = gradients[1 + l];
-
   with_stored(args.f1.dtype, [&]<class T>(T) {
-    int shared_bytes = Spans<RealOf<T>>::shared_bytes(params.plan);
-    if (params.plan.tensor_cores) {
-      params.most_points = most_points<T>(context);
-      shared_bytes = std::max(shared_bytes, RegionBackward<T>::shared_bytes(params.most_points));
+    int bytes = Spans<RealOf<T>>::shared_bytes(plan);
+    if (plan.tensor_cores) {
+      const int taken = params.stages_weights ? bytes : int{sizeof(Placements<float>)};
+      params.most_points = most_points<T>(taken, device_traits(context));
+      bytes = std::max(bytes, taken + RegionBackward<T>::shared_bytes(params.most_points));
     }
     launch(context, lookup_backward_kernel<T>,
-           {params.plan.tiles() * params.plan.blocks_per_tile(), kTileThreads, shared_bytes},
-           params);
+           {plan.tiles() * plan.blocks_per_tile(), kTileThreads, bytes}, params);
   });
   gradients.finish(context);
 }

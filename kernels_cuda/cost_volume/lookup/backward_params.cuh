@@ -1,8 +1,8 @@
 // What the blocks of the lookup's backward pass are given.
 #pragma once
 
+#include "kernels_cuda/cost_volume/lookup/feature_sums.cuh"
 #include "kernels_cuda/cost_volume/lookup/plan.cuh"
-#include "kernels_cuda/sums/accumulator.cuh"
 
 namespace percept::cuda {
 
@@ -11,8 +11,10 @@ inline constexpr int kSlab = 32;
 
 struct BackwardParams {
   LookupPlan plan;
-  dispatch::View<6> grad;
-  Accumulator f1, levels[dispatch::kMaxLevels];
+  FeatureSums sums;
+  // Whether tensor cores too get their weights by way of the spans: a border is folded there, and
+  // sorted pixels gather their gradient once rather than in each turn.
+  bool stages_weights;
   int most_points;  // of W; a larger region takes turns
   Extent slabs;
   int parts;  // of the points, where the slabs are too few for the warps

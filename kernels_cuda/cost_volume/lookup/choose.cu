@@ -17,6 +17,16 @@ int resident_blocks(const LookupPlan& plan, const DeviceTraits& device) {
 
 }  // namespace
 
+// Neighbours in a list of points look anywhere, and a patch alone leaves most of a tile empty.
+Kernel choose_tiles(const PackedInputs& in, const dispatch::View<4>& f1) {
+  const bool is_list = f1.size[2] == 1 || f1.size[3] == 1 || f1.size[2] * f1.size[3] < kTilePixels;
+  const bool suits = in.window.anchor == dispatch::Anchor::kFlow && is_list &&
+                     pixels_per_map(in) >= 2 * kTilePixels;
+  const bool fits = std::max(pixel_count(in), in.edges.map.images) <= SortedTiles::kMostPixels;
+  return choose(f1.dtype, f1.size,
+                {{Kernel::kSortedTiles, fits, suits}, {Kernel::kRectangularTiles}});
+}
+
 Kernel choose_dots_kernel(const LookupPlan& plan, const dispatch::View<4>& f1,
                           const dispatch::Context& context) {
   const DeviceTraits& device = device_traits(context);

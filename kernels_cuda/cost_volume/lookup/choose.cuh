@@ -6,6 +6,9 @@
 
 namespace percept::cuda {
 
+// For every pass.
+Kernel choose_tiles(const PackedInputs& in, const dispatch::View<4>& f1);
+
 // For the forward pass and the positions' gradient.
 Kernel choose_dots_kernel(const LookupPlan& plan, const dispatch::View<4>& f1,
                           const dispatch::Context& context);

@@ -26,13 +26,12 @@ class ChunkStream {
   static constexpr int kBytes = kStages * kStageBytes;
 
   __device__ __forceinline__ ChunkStream(const LookupPlan& plan, const Tile& tile,
-                                         const Region& region, char* stages)
-      : plan_(plan), tile_(tile), region_(region), stages_(stages) {
+                                         const Region& region, const Spans<float>& spans)
+      : plan_(plan), tile_(tile), region_(region), stages_(spans.end) {
 #pragma unroll
     for (int i = 0; i < kPixelRowsPerThread; ++i) {
-      const int y = tile.row(own_row(i)), x = tile.column(own_row(i));
-      sources_[i] = plan.f1.at(tile.batch, y, x);
-      live_ |= unsigned{plan.f1.contains(y, x)} << i;
+      sources_[i] = spans.placements.features[own_row(i)];
+      live_ |= unsigned{sources_[i] != nullptr} << i;
     }
 #pragma unroll
     for (int i = 1; i < kStages; ++i) fetch();
@@ -88,7 +87,7 @@ class ChunkStream {
     for (int i = kPixelRowsPerThread; i < kRowsPerThread; ++i) {
       const int n = first_point_ + own_row(i) - kTilePixels;
       const int2 point = region_.point(n);
-      sources_[i] = map.at(tile_.batch, point.y, point.x);
+      sources_[i] = map.at(region_.map, point.y, point.x);
       live_ |= unsigned{n < region_.points()} << i;
     }
   }

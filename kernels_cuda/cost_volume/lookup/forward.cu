@@ -18,7 +18,6 @@ using dispatch::lookup_stub;
 
 struct LookupParams {
   LookupPlan plan;
-  dispatch::View<6> out;
   double scale;
 };
 
@@ -32,7 +31,7 @@ __global__ void __launch_bounds__(kTileThreads, kTileBlocksPerMultiprocessor)
   tile_dots<T, Stream>(plan, tile, spans);
 
   const int pixel = threadIdx.x % kTilePixels;
-  if (!plan.f1.contains(tile.row(pixel), tile.column(pixel))) return;
+  if (spans.placements.in_volume[pixel] < 0) return;
   const Real fy = spans.placements.fy[pixel], fx = spans.placements.fx[pixel];
   const Real upper = Real(p.scale) * (1 - fy), lower = Real(p.scale) * fy;
   const dispatch::WindowAxis y = plan.window.y, x = plan.window.x;
@@ -43,30 +42,31 @@ __global__ void __launch_bounds__(kTileThreads, kTileBlocksPerMultiprocessor)
   // A thread walks down a column of taps.
   for (int j = threadIdx.x / kTilePixels; j < tile.taps_x; j += kThreadsPerPixel) {
     const Real* dot = spans.values + pixel * plan.span_pitch + j * x.dilation;
-    T* out = tile.in_volume<T>(p.out, pixel, j);
+    T* out = spans.placements.template tap<T>(plan, pixel, j);
     if (y.blends && y.dilation == 1) {  // each row of points serves two taps
       Real above = along_x(dot);
-      for (int i = 0; i < tile.taps_y; ++i, out += p.out.stride[2]) {
+      for (int i = 0; i < tile.taps_y; ++i, out += plan.volume.stride[3]) {
         const Real below = along_x(dot += tile.span_x);
         *out = T(upper * above + lower * below);
         above = below;
       }
       continue;
     }
-    for (int i = 0; i < tile.taps_y; ++i, out += p.out.stride[2], dot += y.dilation * tile.span_x) {
+    for (int i = 0; i < tile.taps_y;
+         ++i, out += plan.volume.stride[3], dot += y.dilation * tile.span_x) {
       *out = T(upper * along_x(dot) + (y.blends ? lower * along_x(dot + tile.span_x) : 0));
     }
   }
 }
 
 void lookup(const dispatch::LookupArgs& args, dispatch::Context& context) {
-  LookupPlan plan(args, context);
+  LookupPlan plan(args, args.out, context);
   const Kernel kernel = choose_dots_kernel(plan, args.f1, context);
   plan.tensor_cores = kernel != Kernel::kLookupSpans;
   with_stored(args.f1.dtype, [&]<class T>(T) {
     with_stream<T>(kernel, plan, [&]<class Stream>(std::type_identity<Stream>, int bytes) {
       const Grid grid{plan.tiles() * plan.blocks_per_tile(), kTileThreads, bytes};
-      launch(context, lookup_kernel<T, Stream>, grid, {plan, args.out, args.scale});
+      launch(context, lookup_kernel<T, Stream>, grid, {plan, args.scale});
     });
   });
 }

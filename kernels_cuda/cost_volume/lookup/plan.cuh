@@ -3,12 +3,13 @@
 // A block takes a tile of 64 pixels of f1, one level, and one pane: a part of the window small
 // enough for shared memory. A pixel's span is the rectangle of points that the pane's taps are
 // blended from, and the tile's region is the bounding box of all 64 spans within the level.
+// Tiles are rectangles of an image, or else sorted by where they look (sorted_tiles.cuh).
 #pragma once
 
 #include <cstdint>
 
-#include "dispatch/stubs/cost_volume/lookup.h"
-#include "kernels_cuda/layout/pixels.cuh"
+#include "kernels_cuda/cost_volume/lookup/inputs.cuh"
+#include "kernels_cuda/cost_volume/lookup/sorted_tiles.cuh"
 #include "kernels_cuda/runtime.cuh"
 
 namespace percept::cuda {
@@ -33,20 +34,19 @@ inline constexpr int kTileBlocksPerMultiprocessor = 2;
 inline constexpr int kThreadsPerPixel = kTileThreads / kTilePixels;
 
 // What the host decides for a call.
-struct LookupPlan {
-  PixelMap f1, levels[dispatch::kMaxLevels];
-  Extent level_count;
-  int vectors;  // per pixel
-  dispatch::View<4> position;
-  dispatch::Window window;
+struct LookupPlan : PackedInputs {
+  SortedTiles sorted;  // without slots, the tiles are rectangles
   int tile_width_log2, pane_taps_y, pane_taps_x;
   Extent tiles_y, tiles_x, panes_y, panes_x;
   int span_pitch;             // odd, so that the same point of 32 pixels' spans lies in 32 banks
   bool tensor_cores = false;  // follows the choice of kernel (choose.cuh)
 
-  LookupPlan(const dispatch::LookupInputs& in, dispatch::Context& context);
+  LookupPlan(const dispatch::LookupInputs& in, const dispatch::View<7>& result_or_gradient,
+             dispatch::Context& context);
 
-  std::int64_t tiles() const { return position.size[0] * tiles_y * tiles_x; }
+  std::int64_t tiles() const {
+    return sorted.slots != nullptr ? sorted.count : position.size[0] * centres * tiles_y * tiles_x;
+  }
   __host__ __device__ int blocks_per_tile() const { return level_count * panes_y * panes_x; }
 };
 

@@ -15,9 +15,9 @@ using dispatch::lookup_position_grad_stub;
 
 struct PositionParams {
   LookupPlan plan;
-  dispatch::View<6> grad;
-  dispatch::View<4> out;
+  dispatch::View<5> out;
   double scale;
+  bool adds;
 };
 
 template <class T, class Stream>
@@ -34,15 +34,15 @@ __global__ void __launch_bounds__(kTileThreads, kTileBlocksPerMultiprocessor)
   for (int part = 0; part < plan.blocks_per_tile(); ++part) {
     const Tile tile(plan, blockIdx.x * plan.blocks_per_tile() + part);
     tile_dots<T, Stream>(plan, tile, spans);
-    if (plan.f1.contains(tile.row(pixel), tile.column(pixel))) {
+    if (spans.placements.features[pixel] != nullptr) {
       const Real fy = spans.placements.fy[pixel], fx = spans.placements.fx[pixel];
-      const Real scale = Real(p.scale) / Real(1 << tile.level);
+      const Real scale = Real(p.scale) / Real(plan.strides[tile.level].value);
       const int below = y.blends ? tile.span_x : 0;
       for (int j = first_column; j < tile.taps_x; j += kThreadsPerPixel) {
         const Real* dot = spans.values + pixel * plan.span_pitch + j * x.dilation;
-        const T* grad = tile.in_volume<const T>(p.grad, pixel, j);
+        const T* grad = spans.placements.template tap<const T>(plan, pixel, j);
         for (int i = 0; i < tile.taps_y; ++i, dot += y.dilation * tile.span_x) {
-          const Real g = scale * Real(grad[i * p.grad.stride[2]]);
+          const Real g = scale * Real(grad[i * plan.volume.stride[3]]);
           slope[0] += g * ((1 - fy) * (dot[1] - dot[0]) + fy * (dot[below + 1] - dot[below]));
           slope[1] += g * ((1 - fx) * (dot[below] - dot[0]) + fx * (dot[below + 1] - dot[1]));
         }
@@ -51,25 +51,25 @@ __global__ void __launch_bounds__(kTileThreads, kTileBlocksPerMultiprocessor)
     __syncthreads();
   }
 
-  const Tile tile(plan, blockIdx.x * plan.blocks_per_tile());
+  Centre c;
+  const bool exists = Tile(plan, blockIdx.x * plan.blocks_per_tile()).find(plan, pixel, c);
 #pragma unroll
   for (int axis = 0; axis < 2; ++axis) {
     const Real sum = sum_lanes<kThreadsPerPixel>(slope[axis]);
-    if (first_column == 0 && plan.f1.contains(tile.row(pixel), tile.column(pixel))) {
-      *p.out.at<Real>(tile.batch, axis, tile.row(pixel), tile.column(pixel)) =
-          axis == 0 || y.blends ? sum : 0;
-    }
+    if (first_column != 0 || !exists) continue;
+    Real* out = p.out.at<Real>(c.edge, c.index, axis, c.y, c.x);
+    *out = (p.adds ? *out : 0) + (axis == 0 || y.blends ? sum : 0);
   }
 }
 
 void position_grad(const dispatch::LookupPositionGradArgs& args, dispatch::Context& context) {
-  LookupPlan plan(args, context);
+  LookupPlan plan(args, args.grad, context);
   const Kernel kernel = choose_dots_kernel(plan, args.f1, context);
   plan.tensor_cores = kernel != Kernel::kLookupSpans;
   with_stored(args.f1.dtype, [&]<class T>(T) {
     with_stream<T>(kernel, plan, [&]<class Stream>(std::type_identity<Stream>, int bytes) {
       launch(context, position_grad_kernel<T, Stream>, {plan.tiles(), kTileThreads, bytes},
-             {plan, args.grad, args.grad_position, args.scale});
+             {plan, args.grad_position, args.scale, args.adds});
     });
   });
 }

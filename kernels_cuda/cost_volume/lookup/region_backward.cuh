@@ -79,41 +79,52 @@ class Features {
 template <class T>
 class RegionBackward {
  public:
+  // Beyond the placements, or the spans if the weights are staged there.
   static constexpr int shared_bytes(int points) {
-    return sizeof(Placements<float>) + (kTilePixels + points) * sizeof(Site) +
+    return (kTilePixels + points) * sizeof(Site) +
            kTilePixels * transposed_pitch(points) * sizeof(T);
   }
 
   // For the region's points from `first` on, as many as fit.
   __device__ __forceinline__ RegionBackward(const BackwardParams& p, const Tile& tile,
-                                            const Region& region, Placements<float>& placements,
+                                            const Region& region, const Spans<float>& spans,
                                             int first)
       : p_(p),
         tile_(tile),
+        map_(region.map),
         count_(min(region.points() - first, p.most_points)),
         pitch_(dispatch::round_up(count_, 16) + 8),
-        pixels_(reinterpret_cast<Site*>(&placements + 1)),
+        pixels_(p.stages_weights ? reinterpret_cast<Site*>(spans.end)
+                                 : reinterpret_cast<Site*>(spans.values)),
         points_(pixels_ + kTilePixels),
         weights_(reinterpret_cast<T*>(points_ + p.most_points)) {
     if (first > 0) __syncthreads();
-    list_sites(region, first);
+    list_sites(region, spans.placements, first);
     clear_shared(weights_, kTilePixels * pitch_ * sizeof(T), kTileThreads);
     __syncthreads();
-    const int2 origin = placements.origin[spread_pixel()];
+    const int2 origin = spans.placements.origin[spread_pixel()];
     const int top = origin.y - region.y, left = origin.x - region.x;
     T* row = weights_ + spread_pixel() * pitch_;
-    spread<T>(p.plan.window, p.grad, tile, placements, [&](int i, int j, float weight) {
+    const auto store = [&](int i, int j, float weight) {
       const unsigned point = static_cast<unsigned>(top + i) * region.width + left + j - first;
       store_shared_if(is_within(top + i, region.height) & is_within(left + j, region.width) &
                           is_within(point, count_),
                       row, point, T(weight));
-    });
+    };
+    if (p.stages_weights) {
+      const float* span = spans.values + spread_pixel() * p.plan.span_pitch;
+      for (int i = threadIdx.x / kTilePixels; i < tile.span_y; i += kThreadsPerPixel) {
+        for (int j = 0; j < tile.span_x; ++j) store(i, j, span[i * tile.span_x + j]);
+      }
+    } else {
+      spread<T>(p.plan, tile, spans.placements, store);
+    }
     __syncthreads();
   }
 
   __device__ __forceinline__ void run() const {
-    const Adder<float> to_pixels(p_.f1, tile_.batch);
-    const Adder<float> to_points(p_.levels[tile_.level], tile_.batch);
+    const Adder<float> to_pixels(p_.sums.f1, map_);
+    const Adder<float> to_points(p_.sums.levels[tile_.level], map_);
     for (int task = warp_in_block(); task < 2 * p_.slabs * p_.parts; task += kTileWarps) {
       unsigned part = task / 2;
       const int channel = p_.slabs.peel(part) * kSlab;
@@ -127,19 +138,18 @@ class RegionBackward {
   }
 
  private:
-  // Sites past the image or the last point weigh 0, and repeat another.
-  __device__ __forceinline__ void list_sites(const Region& region, int first) const {
-    const auto site = [&](const PixelMap& map, const Accumulator& sums, int y, int x) {
-      y = min(y, map.height - 1), x = min(x, map.width - 1);
-      return Site{map.at(tile_.batch, y, x), sums.pixel(tile_.batch, y, x)};
-    };
-    if (const int pixel = kTileThreads - 1 - threadIdx.x; pixel < kTilePixels) {
-      pixels_[pixel] = site(p_.plan.f1, p_.f1, tile_.row(pixel), tile_.column(pixel));
+  // Empty slots, and sites past the last point, weigh 0 and repeat another.
+  __device__ __forceinline__ void list_sites(const Region& region,
+                                             const Placements<float>& placements, int first) const {
+    if (const int slot = kTileThreads - 1 - threadIdx.x; slot < kTilePixels) {
+      const int pixel = placements.features[slot] != nullptr ? slot : 0;
+      pixels_[slot] = {placements.features[pixel], placements.in_f1[pixel] * p_.sums.f1.channels};
     }
 #pragma unroll 1
     for (int n = threadIdx.x; n < pitch_ - 8; n += kTileThreads) {
       const int2 point = region.point(first + min(n, count_ - 1));
-      points_[n] = site(p_.plan.levels[tile_.level], p_.levels[tile_.level], point.y, point.x);
+      points_[n] = {p_.plan.levels[tile_.level].at(map_, point.y, point.x),
+                    p_.sums.levels[tile_.level].pixel(map_, point.y, point.x)};
     }
   }
 
@@ -147,7 +157,7 @@ class RegionBackward {
   __device__ __forceinline__ void sum_for_pixels(const Adder<float>& adder, int first_channel,
                                                  int part) const {
     using Points = Features<T, kSlab / 16>;
-    const int channel = Points::lane_channel(first_channel, p_.f1.channels);
+    const int channel = Points::lane_channel(first_channel, p_.sums.f1.channels);
     const int step = p_.parts * kStepDepth<T>, first = part * kStepDepth<T>;
     if (first >= count_) return;
     const auto fetch = [&](int point) {
@@ -179,12 +189,13 @@ class RegionBackward {
     constexpr int kUnits = 4 / sizeof(T), kSteps = kTilePixels / kStepDepth<T>;
     using Pixels = Features<T, kUnits>;
 #pragma unroll 1
-    for (int first = slab; first < min(slab + kSlab, p_.f1.channels); first += Pixels::kChannels) {
+    for (int first = slab; first < min(slab + kSlab, p_.sums.f1.channels);
+         first += Pixels::kChannels) {
       Fragment<T, Side::kRight> features[kSteps][kUnits];
 #pragma unroll
       for (int i = 0; i < kSteps; ++i) {
         const Pixels pixels(pixels_ + i * kStepDepth<T>,
-                            Pixels::lane_channel(first, p_.f1.channels));
+                            Pixels::lane_channel(first, p_.sums.f1.channels));
 #pragma unroll
         for (int unit = 0; unit < kUnits; ++unit) features[i][unit] = pixels.fragment(unit);
       }
@@ -206,7 +217,7 @@ class RegionBackward {
 
   const BackwardParams& p_;
   const Tile& tile_;
-  const int count_, pitch_;
+  const int map_, count_, pitch_;
   Site *const pixels_, *const points_;
   T* const weights_;
 };

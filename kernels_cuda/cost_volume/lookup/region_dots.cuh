@@ -84,7 +84,7 @@ __device__ __forceinline__ void region_dots(const LookupPlan& plan, const Tile& 
   const int warp = warp_in_block();
   const int first_pixel = warp % 2 * 32, first_column = warp / 2 * 16;
 
-  Stream stream(plan, tile, region, spans.end);
+  Stream stream(plan, tile, region, spans);
   for (int pass = 0; pass < region.points(); pass += Stream::kPassPoints) {
     const int first_point = pass + first_column;
     const int units = dispatch::ceil_div(region.points() - first_point, Stream::kUnitPitch);

@@ -10,7 +10,7 @@ namespace percept::cuda {
 // Eight lanes read 128 bytes of a point at once, and keep several points in flight.
 template <class T, class Real>
 __device__ __forceinline__ void span_dots(const LookupPlan& plan, const Tile& tile,
-                                          const int2* origins, Real* dots) {
+                                          const Region& region, const Spans<Real>& spans) {
   constexpr int kTeam = 8, kPoints = 10;
   const PixelMap& map = plan.levels[tile.level];
   const int member = threadIdx.x % kTeam;
@@ -18,20 +18,20 @@ __device__ __forceinline__ void span_dots(const LookupPlan& plan, const Tile& ti
   const int jobs = kTilePixels * dispatch::ceil_div(tile.span_points(), kPoints);
   for (int job = threadIdx.x / kTeam; job < jobs; job += kTileThreads / kTeam) {
     const int pixel = job % kTilePixels, first = job / kTilePixels * kPoints;
-    const int2 origin = origins[pixel];
+    const int2 origin = spans.placements.origin[pixel];
     const char* points[kPoints];
     bool any = false;
     int down = first / tile.span_x, across = first % tile.span_x;
 #pragma unroll
     for (int k = 0; k < kPoints; ++k) {
       const int y = origin.y + down, x = origin.x + across;
-      points[k] = down < tile.span_y && map.contains(y, x) ? map.at(tile.batch, y, x) : nullptr;
+      points[k] = down < tile.span_y && map.contains(y, x) ? map.at(region.map, y, x) : nullptr;
       any |= points[k] != nullptr;
       if (++across == tile.span_x) across = 0, ++down;
     }
 
     Real sums[kPoints] = {};
-    const char* own = plan.f1.at(tile.batch, tile.row(pixel), tile.column(pixel));
+    const char* own = as_global(spans.placements.features[pixel]);
     for (int vector = member; any && vector < plan.vectors; vector += kTeam) {
       const Vector<T> a = load_vector<T>(own + vector * kVectorBytes);
       Vector<T> b[kPoints];
@@ -49,7 +49,7 @@ __device__ __forceinline__ void span_dots(const LookupPlan& plan, const Tile& ti
     for (int k = 0; k < kPoints; ++k) {
       sums[k] = sum_lanes<kTeam>(sums[k]);
       if (member == k % kTeam && points[k] != nullptr) {
-        dots[pixel * plan.span_pitch + first + k] = sums[k];
+        spans.values[pixel * plan.span_pitch + first + k] = sums[k];
       }
     }
   }

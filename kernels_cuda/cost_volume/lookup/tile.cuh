@@ -5,19 +5,30 @@
 #include <cstdint>
 
 #include "dispatch/arithmetic.h"
-#include "dispatch/stubs/cost_volume/lookup.h"
+#include "dispatch/stubs/cost_volume/border.h"
 #include "kernels_cuda/cost_volume/lookup/plan.cuh"
 #include "kernels_cuda/ptx.cuh"
 #include "kernels_cuda/runtime.cuh"
 
 namespace percept::cuda {
 
-// In shared memory: where each pixel's span starts, and its fractions.
+// In shared memory: who is in each slot of the tile. Past this point, kernels need not know whether
+// the tile is a rectangle.
 template <class Real>
 struct alignas(128) Placements {
-  int2 origin[kTilePixels];  // .y and .x; far away for a pixel outside f1
+  int2 origin[kTilePixels];  // .y and .x of the span; far away without a pixel, or in a void edge
   Real fy[kTilePixels], fx[kTilePixels];
-  int4 bounds[kTilePixels / kWarp];  // each warp's share of the region
+  const char* features[kTilePixels];    // null in the same cases
+  std::int64_t in_f1[kTilePixels];      // counting all its pixels
+  std::int64_t in_volume[kTilePixels];  // of the pane's first tap; -1 without a pixel
+  int4 bounds[kTilePixels / kWarp];     // each warp's share of the region
+  int map;
+
+  // Where a pixel's tap (0, j) of the pane is in the result or its gradient.
+  template <class T>
+  __device__ __forceinline__ T* tap(const LookupPlan& plan, int pixel, int j) const {
+    return static_cast<T*>(plan.volume.data) + in_volume[pixel] + j * plan.volume.stride[4];
+  }
 };
 
 // In shared memory: a value for each point of each pixel's span, after the placements.
@@ -42,7 +53,7 @@ struct Spans {
 };
 
 struct Region {
-  int y, x, height, width;
+  int map, y, x, height, width;
   unsigned reciprocal;  // of the width
 
   __device__ __forceinline__ int points() const { return height * width; }
@@ -55,7 +66,8 @@ struct Region {
 };
 
 struct Tile {
-  int batch, level, y, x, width_log2;
+  unsigned index;
+  int level;
   int first_tap_y, first_tap_x, taps_y, taps_x;
   int span_y, span_x;
 
@@ -64,24 +76,27 @@ struct Tile {
     first_tap_x = plan.panes_x.peel(block) * plan.pane_taps_x;
     first_tap_y = plan.panes_y.peel(block) * plan.pane_taps_y;
     level = plan.level_count.peel(block);
-    width_log2 = plan.tile_width_log2;
-    x = plan.tiles_x.peel(block) << width_log2;
-    y = plan.tiles_y.peel(block) << (kTilePixelsLog2 - width_log2);
-    batch = static_cast<int>(block);
+    index = block;
     taps_y = min(plan.pane_taps_y, plan.window.y.taps - first_tap_y);
     taps_x = min(plan.pane_taps_x, plan.window.x.taps - first_tap_x);
     span_y = plan.window.y.span(taps_y);
     span_x = plan.window.x.span(taps_x);
   }
 
-  __device__ __forceinline__ int row(int pixel) const { return y + (pixel >> width_log2); }
-  __device__ __forceinline__ int column(int pixel) const {
-    return x + (pixel & ((1 << width_log2) - 1));
-  }
-  // Where a pixel's tap (0, j) of this pane is in the result or its gradient.
-  template <class T>
-  __device__ __forceinline__ T* in_volume(const dispatch::View<6>& volume, int pixel, int j) const {
-    return volume.at<T>(batch, level, first_tap_y, first_tap_x + j, row(pixel), column(pixel));
+  // Returns whether the slot holds a pixel.
+  __device__ __forceinline__ bool find(const LookupPlan& plan, int slot, Centre& centre) const {
+    if (plan.sorted.slots != nullptr) {
+      const int pixel = plan.sorted.slots[std::int64_t{index} * kTilePixels + slot];
+      centre = plan.sorted.centre(max(pixel, 0), plan.centres);
+      return pixel >= 0;
+    }
+    const int width_log2 = plan.tile_width_log2;
+    unsigned rest = index;
+    centre.index = plan.centres.peel(rest);
+    centre.x = (plan.tiles_x.peel(rest) << width_log2) + (slot & ((1 << width_log2) - 1));
+    centre.y = (plan.tiles_y.peel(rest) << (kTilePixelsLog2 - width_log2)) + (slot >> width_log2);
+    centre.edge = static_cast<int>(rest);
+    return plan.f1.contains(centre.y, centre.x);
   }
 
   __device__ __forceinline__ int span_points() const { return span_y * span_x; }
@@ -102,19 +117,10 @@ struct Tile {
                                           Placements<Real>& placements) const {
     const int pixel = threadIdx.x;
     if (pixel < kTilePixels) {
-      dispatch::Placement<Real> p{dispatch::kFarAway, dispatch::kFarAway, 0, 0};
-      if (plan.f1.contains(row(pixel), column(pixel))) {
-        p = plan.window.place<Real>(plan.position, level, batch, row(pixel), column(pixel));
-        p.y += first_tap_y * plan.window.y.dilation;
-        p.x += first_tap_x * plan.window.x.dilation;
-      }
-      placements.origin[pixel] = make_int2(p.x, p.y);
-      placements.fy[pixel] = p.fy;
-      placements.fx[pixel] = p.fx;
-
       const PixelMap& map = plan.levels[level];
-      int4 box = make_int4(max(p.x, 0), max(p.y, 0), min(p.x + span_x, map.width),
-                           min(p.y + span_y, map.height));
+      const int2 origin = place_pixel(plan, pixel, placements);
+      int4 box = make_int4(max(origin.x, 0), max(origin.y, 0), min(origin.x + span_x, map.width),
+                           min(origin.y + span_y, map.height));
       if (box.z <= box.x || box.w <= box.y) box = make_int4(INT_MAX, INT_MAX, 0, 0);
 #pragma unroll
       for (int other = 1; other < kWarp; other *= 2) {
@@ -127,7 +133,7 @@ struct Tile {
     const int4 box = join(placements.bounds[0], placements.bounds[1]);
     if (box.z == 0) return {};
     const int width = box.z - box.x;
-    return {box.y, box.x, box.w - box.y, width, (1U << 31) / width + 1};
+    return {placements.map, box.y, box.x, box.w - box.y, width, (1U << 31) / width + 1};
   }
 
   __device__ __forceinline__ bool spans_overlap(const Region& region) const {
@@ -135,6 +141,38 @@ struct Tile {
   }
 
  private:
+  // Returns its origin.
+  template <class Real>
+  __device__ __forceinline__ int2 place_pixel(const LookupPlan& plan, int pixel,
+                                              Placements<Real>& placements) const {
+    auto p = dispatch::Placement<Real>::nowhere();
+    const char* features = nullptr;
+    std::int64_t in_volume = -1;
+    if (Centre c; find(plan, pixel, c)) {
+      const auto placed = plan.place<Real>(c, level);
+      const dispatch::Edge edge = plan.edges[c.edge];
+      const int at[] = {c.edge, level, c.index, first_tap_y, first_tap_x, c.y, c.x};
+      in_volume = 0;
+#pragma unroll
+      for (int dim = 0; dim < 7; ++dim) in_volume += at[dim] * plan.volume.stride[dim];
+      if (pixel == 0) placements.map = static_cast<int>(edge.map);
+      if (!edge.is_void()) {
+        p = placed;
+        p.y += first_tap_y * plan.window.y.dilation;
+        p.x += first_tap_x * plan.window.x.dilation;
+        features = plan.f1.at(static_cast<int>(edge.query), c.y, c.x);
+        placements.in_f1[pixel] = (edge.query * plan.f1.height + c.y) * plan.f1.width + c.x;
+      }
+    }
+    if (plan.window.border) {
+      p.y = dispatch::BorderRun{p.y, span_y, plan.levels[level].height}.touching();
+      p.x = dispatch::BorderRun{p.x, span_x, plan.levels[level].width}.touching();
+    }
+    placements.fy[pixel] = p.fy, placements.fx[pixel] = p.fx;
+    placements.features[pixel] = features, placements.in_volume[pixel] = in_volume;
+    return placements.origin[pixel] = make_int2(p.x, p.y);
+  }
+
   // Boxes are (left, top, right, bottom).
   __device__ __forceinline__ static int4 join(int4 a, int4 b) {
     return make_int4(min(a.x, b.x), min(a.y, b.y), max(a.z, b.z), max(a.w, b.w));

@@ -6,6 +6,7 @@
 #include <type_traits>
 
 #include "kernels_cuda/choice.h"
+#include "kernels_cuda/cost_volume/lookup/border.cuh"
 #include "kernels_cuda/cost_volume/lookup/region_dots.cuh"
 #include "kernels_cuda/cost_volume/lookup/span_dots.cuh"
 
@@ -25,21 +26,22 @@ void with_stream(Kernel kernel, const LookupPlan& plan, const Body& body) {
        spans + (kernel == Kernel::kLookupWide ? WideStream::kBytes : 0));
 }
 
-// Places the tile and fills the spans; points outside the level give 0. Ends with a barrier.
+// Places the tile and fills the spans; points outside the level give 0, or its border's. Ends with
+// a barrier.
 template <class T, class Stream, class Real>
 __device__ __forceinline__ void tile_dots(const LookupPlan& plan, const Tile& tile,
                                           const Spans<Real>& spans) {
   spans.clear();
   const Region region = tile.place(plan, spans.placements);
   if (region.width == 0 || plan.vectors == 0) return;
+  bool on_tensor_cores = false;
   if constexpr (kAmpere && kSuitsTensorCores<T>) {
-    if (plan.tensor_cores && tile.spans_overlap(region)) {
-      region_dots<T, Stream>(plan, tile, region, spans);
-      return __syncthreads();
-    }
+    on_tensor_cores = plan.tensor_cores && tile.spans_overlap(region);
+    if (on_tensor_cores) region_dots<T, Stream>(plan, tile, region, spans);
   }
-  span_dots<T>(plan, tile, spans.placements.origin, spans.values);
+  if (!on_tensor_cores) span_dots<T>(plan, tile, region, spans);
   __syncthreads();
+  if (plan.window.border) SpanBorder(plan, tile, spans).repeat();
 }
 
 }  // namespace percept::cuda

@@ -91,7 +91,7 @@ TEST_P(ForcedLookup, MatchesTheReference) {
       const LookupProblem p(c, dtype);
       const DeviceArray out(p.out_shape(), dtype);
       TestContext context;
-      dispatch::lookup_stub(context, {p.inputs, out.view<6>()});
+      dispatch::lookup_stub(context, {p.inputs, out.view<7>()});
       EXPECT_TRUE(is_close(out.read(), p.reference(), dtype));
       check_lookup_gradients(p);
       // Backward runs with both kinds of sums. The positions' gradient follows the forward choice.
@@ -107,15 +107,34 @@ TEST_P(ForcedLookup, IsWhatTheDriverLaunches) {
   const LookupProblem p({.name = ""}, DType::kFloat32);
   const DeviceArray volume(p.out_shape(), DType::kFloat32), grad_f1(p.f1.shape(), DType::kFloat32);
   const auto launches = launches_of([&](dispatch::Context& context) {
-    if (!choice.is_backward()) return dispatch::lookup_stub(context, {p.inputs, volume.view<6>()});
+    if (!choice.is_backward()) return dispatch::lookup_stub(context, {p.inputs, volume.view<7>()});
     dispatch::lookup_backward_stub(context,
-                                   {p.inputs, volume.view<6>(), grad_f1.view<4>(), {}, false});
+                                   {p.inputs, volume.view<7>(), grad_f1.view<4>(), {}, false});
   });
   // The same code runs with and without tensor cores, but only they need room beyond the spans.
-  constexpr unsigned kSpanBytes = 28 * 1024;
+  constexpr unsigned kSpanBytes = 29 * 1024;
   const auto has_room = [&](unsigned bytes) { return (bytes > kSpanBytes) == choice.tensor_cores; };
   EXPECT_THAT(launches, Contains(AllOf(Field(&Launch::symbol, HasSubstr(choice.symbol)),
                                        Field(&Launch::shared_bytes, testing::Truly(has_room)))));
+}
+
+TEST(ForcedTiles, MatchTheReference) {
+  for (const char* name : {"lookup_tiles.sorted", "lookup_tiles.rectangles"}) {
+    for (const LookupCase& c : kLookupCases) {
+      for (const DType dtype : kAllTypes) {
+        SCOPED_TRACE(testing::Message()
+                     << name << ", " << c.name << ", dtype " << static_cast<int>(dtype));
+        const ForcedKernels forced(name);
+        const LookupProblem p(c, dtype);
+        const DeviceArray out(p.out_shape(), dtype);
+        TestContext context;
+        p.run(context, out.view<7>());
+        EXPECT_TRUE(is_close(out.read(), p.reference(), dtype));
+        check_lookup_gradients(p);
+        EXPECT_EQ(forced.served(), c.bilinear ? 4 : 3);
+      }
+    }
+  }
 }
 
 const Choice kLookupChoices[] = {

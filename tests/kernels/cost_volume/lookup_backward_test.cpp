@@ -1,7 +1,7 @@
 #include <gtest/gtest.h>
 
-#include "tests/kernels/cost_volume/lookup_cases.h"
 #include "tests/kernels/cost_volume/lookup_gradients.h"
+#include "tests/kernels/cost_volume/lookup_problem.h"
 
 namespace percept::test {
 namespace {
@@ -16,6 +16,8 @@ TEST_P(LookupBackward, MatchesTheReference) {
 }
 
 INSTANTIATE_TEST_SUITE_P(Cases, LookupBackward, testing::ValuesIn(kLookupCases),
+                         testing::PrintToStringParamName());
+INSTANTIATE_TEST_SUITE_P(Sweeps, LookupBackward, testing::ValuesIn(kSweepCases),
                          testing::PrintToStringParamName());
 
 }  // namespace

@@ -1,10 +1,7 @@
-// The lookups that the kernel tests run, and their float64 reference, which interpolates the
-// features before it multiplies: the kernels do the opposite.
+// The lookups and sweeps that the kernel tests run.
 #pragma once
 
-#include <cmath>
 #include <ostream>
-#include <vector>
 
 #include "dispatch/stubs/cost_volume/lookup.h"
 #include "tests/support/array.h"
@@ -23,6 +20,12 @@ struct LookupCase {
   double deviation = 1;  // of the positions, in pixels
   bool hostile = false;  // with NaN, infinite and huge positions
   Layout layout = Layout::kContiguous;
+  bool border = false;
+  int centres = 1;
+  int sweep_groups = 0;  // if not 0, the case is a sweep
+  bool indexed = false;  // with more edges than images, two of them void
+  double stride = 2;     // of each level over the one before
+  int map_height = 0;    // if it is not about that of f1
 
   friend void PrintTo(const LookupCase& c, std::ostream* out) { *out << c.name; }
 };
@@ -69,128 +72,102 @@ inline const LookupCase kLookupCases[] = {
      .radius_y = 0,
      .anchor = Anchor::kStereo,
      .levels = 4},
+    {.name = "Border", .channels = 8, .radius_y = 2, .deviation = 6, .border = true},
+    {.name = "BorderOfManyPanes",
+     .channels = 2,
+     .height = 4,
+     .width = 6,
+     .radius_y = 9,
+     .radius_x = 10,
+     .deviation = 9,
+     .border = true},
+    {.name = "HostileBorder",
+     .channels = 8,
+     .radius_y = 1,
+     .anchor = Anchor::kFlow,
+     .levels = 5,
+     .hostile = true,
+     .border = true},
+    {.name = "Edges",
+     .channels = 16,
+     .radius_y = 1,
+     .radius_x = 2,
+     .anchor = Anchor::kFlow,
+     .levels = 2,
+     .layout = Layout::kChannelsLast,
+     .centres = 2,
+     .indexed = true,
+     .stride = 3},
+    {.name = "Points",
+     .channels = 8,
+     .height = 1,
+     .width = 200,
+     .radius_y = 2,
+     .radius_x = 2,
+     .anchor = Anchor::kFlow,
+     .levels = 2,
+     .deviation = 9,
+     .border = true,
+     .map_height = 12},
+    {.name = "Patches",
+     .channels = 16,
+     .height = 3,
+     .width = 3,
+     .radius_y = 1,
+     .radius_x = 1,
+     .anchor = Anchor::kFlow,
+     .levels = 2,
+     .centres = 11,
+     .indexed = true},
 };
 
-struct LookupProblem {
-  static constexpr int kBatch = 2;
-  static constexpr double kScale = 0.375;
+constexpr LookupCase sweep_case(LookupCase c) {
+  c.radius_y = c.radius_x = 0, c.anchor = Anchor::kFlow;
+  return c;
+}
 
-  LookupCase c;
-  Array f1, position;
-  std::vector<Array> levels;
-  std::vector<DeviceArray> on_device;
-  dispatch::LookupInputs inputs{};
-
-  LookupProblem(const LookupCase& lookup, DType dtype)
-      : c(lookup),
-        f1(Array::random({kBatch, c.channels, c.height, c.width}, dtype, 1)),
-        position(Array::random({kBatch, 2, c.height, c.width}, DType::kFloat32, 2)) {
-    const DType position_type = dtype == DType::kFloat64 ? dtype : DType::kFloat32;
-    for_each_pixel([&](int b, int y, int x) {
-      const bool absolute = c.anchor != Anchor::kOffset;
-      for (const int axis : {0, 1}) {
-        const double base = !absolute ? 0 : axis == 0 ? x : y;
-        position(b, axis, y, x) =
-            rounded_to(position_type, base + c.deviation * position(b, axis, y, x));
-      }
-    });
-    if (c.hostile) {
-      std::size_t at = 3;
-      for (const double value : {double{NAN}, 1e30, -1e30, 3e9, -0x1p30, 0x1p30 - 64, 0.5, -0.5,
-                                 -1.0, double{INFINITY}, -double{INFINITY}, double{NAN}}) {
-        position.values().at(at += 41) = rounded_to(position_type, value);
-      }
-    }
-    const auto upload = [&](const Array& array, DType type) {
-      return on_device.emplace_back(array, type, c.layout).view<4>();
-    };
-    for (int l = 0; l < c.levels; ++l) {
-      const int height = c.anchor == Anchor::kStereo ? c.height : (c.height + 2) >> l;
-      const int width = c.anchor == Anchor::kOffset ? c.width + 3 : c.width >> l;
-      levels.push_back(Array::random({kBatch, c.channels, height, width}, dtype, 3 + l));
-      inputs.levels[l] = upload(levels.back(), dtype);
-    }
-    inputs.f1 = upload(f1, dtype);
-    inputs.level_count = c.levels;
-    inputs.position = upload(position, position_type);
-    inputs.window =
-        dispatch::Window::centred(c.anchor, c.radius_y, c.radius_x, c.dilation, c.bilinear);
-    inputs.scale = kScale;
-  }
-
-  Shape out_shape() const {
-    return {kBatch, c.levels, 2 * c.radius_y + 1, 2 * c.radius_x + 1, c.height, c.width};
-  }
-
-  template <class Body>
-  void for_each_pixel(const Body& body) const {
-    for (int b = 0; b < kBatch; ++b) {
-      for (int y = 0; y < c.height; ++y) {
-        for (int x = 0; x < c.width; ++x) body(b, y, x);
-      }
-    }
-  }
-
-  struct Tap {
-    int b, level, i, j, y, x;
-    double sy, sx;  // where it samples the level
-    bool is_nan() const { return std::isnan(sy) || std::isnan(sx); }
-  };
-
-  template <class Body>
-  void for_each_tap(const Body& body) const {
-    for_each_pixel([&](int b, int y, int x) {
-      for (int l = 0; l < c.levels; ++l) {
-        double cx = std::ldexp(position(b, 0, y, x), -l), cy = std::ldexp(position(b, 1, y, x), -l);
-        if (!c.bilinear) cx = std::floor(cx + 0.5), cy = std::floor(cy + 0.5);
-        if (c.anchor == Anchor::kOffset) cx += x, cy += y;
-        if (c.anchor == Anchor::kStereo) cy = y;
-        for (int i = 0; i <= 2 * c.radius_y; ++i) {
-          for (int j = 0; j <= 2 * c.radius_x; ++j) {
-            body(Tap{b, l, i, j, y, x, cy + (i - c.radius_y) * c.dilation,
-                     cx + (j - c.radius_x) * c.dilation});
-          }
-        }
-      }
-    });
-  }
-
-  struct Corner {
-    int y, x;
-    double weight_y, weight_x, slope_y, slope_x;
-  };
-
-  // The tap's neighbours that lie in its level.
-  std::vector<Corner> corners(const Tap& tap) const {
-    const Array& level = levels[tap.level];
-    std::vector<Corner> found;
-    for (const int down : {0, 1}) {
-      for (const int right : {0, 1}) {
-        const double y = std::floor(tap.sy) + down, x = std::floor(tap.sx) + right;
-        if (!(y >= 0 && y < double(level.size(2)) && x >= 0 && x < double(level.size(3)))) continue;
-        found.push_back({int(y), int(x), 1 - std::abs(tap.sy - y), 1 - std::abs(tap.sx - x),
-                         2.0 * down - 1, 2.0 * right - 1});
-      }
-    }
-    return found;
-  }
-
-  Array reference() const {
-    Array out(out_shape());
-    for_each_tap([&](const Tap& t) {
-      const std::vector<Corner> around = corners(t);
-      double sum = t.is_nan() ? NAN : 0;
-      for (int ch = 0; ch < c.channels; ++ch) {
-        double sample = 0;
-        for (const Corner& k : around) {
-          sample += k.weight_y * k.weight_x * levels[t.level](t.b, ch, k.y, k.x);
-        }
-        sum += f1(t.b, ch, t.y, t.x) * sample;
-      }
-      out(t.b, t.level, t.i, t.j, t.y, t.x) = kScale * sum;
-    });
-    return out;
-  }
+inline const LookupCase kSweepCases[] = {
+    sweep_case({.name = "Planes",
+                .channels = 32,
+                .height = 4,
+                .width = 20,
+                .centres = 10,
+                .sweep_groups = 8}),
+    sweep_case({.name = "Pairs",
+                .channels = 22,
+                .levels = 2,
+                .layout = Layout::kGapped,
+                .sweep_groups = 11}),
+    sweep_case({.name = "OddGroups", .channels = 15, .centres = 2, .sweep_groups = 3}),
+    sweep_case({.name = "OneOddGroup", .channels = 77, .height = 3, .sweep_groups = 1}),
+    sweep_case({.name = "WideGroups",
+                .channels = 96,
+                .height = 3,
+                .layout = Layout::kChannelsLast,
+                .sweep_groups = 2}),
+    sweep_case({.name = "OnePixel",
+                .channels = 4,
+                .height = 1,
+                .width = 1,
+                .deviation = 0.3,
+                .centres = 9,
+                .sweep_groups = 4}),
+    sweep_case({.name = "Hostile", .channels = 8, .levels = 5, .hostile = true, .sweep_groups = 2}),
+    sweep_case({.name = "HostileBorder",
+                .channels = 8,
+                .levels = 5,
+                .deviation = 6,
+                .hostile = true,
+                .border = true,
+                .sweep_groups = 1}),
+    sweep_case({.name = "Edges",
+                .channels = 16,
+                .height = 5,
+                .levels = 2,
+                .centres = 3,
+                .sweep_groups = 2,
+                .indexed = true,
+                .stride = 3}),
 };
 
 }  // namespace percept::test

@@ -3,7 +3,7 @@
 
 #include <gtest/gtest.h>
 
-#include "tests/kernels/cost_volume/lookup_cases.h"
+#include "tests/kernels/cost_volume/lookup_problem.h"
 #include "tests/support/backend.h"
 
 namespace percept::test {
@@ -18,25 +18,28 @@ inline LookupGradients reference_gradients(const LookupProblem& p, const Array& 
   for (const Array& level : p.levels) out.levels.emplace_back(level.shape());
   const bool moves_in_y = p.c.anchor != Anchor::kStereo;
   p.for_each_tap([&](const LookupProblem::Tap& t) {
-    const double g = LookupProblem::kScale * grad(t.b, t.level, t.i, t.j, t.y, t.x);
-    double &along_x = out.position(t.b, 0, t.y, t.x), &along_y = out.position(t.b, 1, t.y, t.x);
+    double& along_x = out.position(t.edge, t.centre, 0, t.y, t.x);
+    double& along_y = out.position(t.edge, t.centre, 1, t.y, t.x);
     if (t.is_nan()) along_x = along_y = NAN;
+    const double stride = p.inputs.strides[t.level].value;
     for (const auto& k : p.corners(t)) {
       double dot = 0;
       for (int c = 0; c < p.c.channels; ++c) {
-        const double own = p.f1(t.b, c, t.y, t.x), other = p.levels[t.level](t.b, c, k.y, k.x);
-        out.f1(t.b, c, t.y, t.x) += g * k.weight_y * k.weight_x * other;
-        out.levels[t.level](t.b, c, k.y, k.x) += g * k.weight_y * k.weight_x * own;
-        dot += own * other;
+        const double g = LookupProblem::kScale * p.element(grad, t, c);
+        const double own = p.f1(t.query, c, t.y, t.x),
+                     other = p.levels[t.level](t.map, c, k.y, k.x);
+        out.f1(t.query, c, t.y, t.x) += g * k.weight_y * k.weight_x * other;
+        out.levels[t.level](t.map, c, k.y, k.x) += g * k.weight_y * k.weight_x * own;
+        dot += g * own * other;
       }
-      along_x += std::ldexp(g * k.weight_y * k.slope_x * dot, -t.level);
-      if (moves_in_y) along_y += std::ldexp(g * k.slope_y * k.weight_x * dot, -t.level);
+      along_x += k.weight_y * k.slope_x * dot / stride;
+      if (moves_in_y) along_y += k.slope_y * k.weight_x * dot / stride;
     }
   });
   return out;
 }
 
-inline void check_features(const LookupProblem& p, const dispatch::View<6>& grad,
+inline void check_features(const LookupProblem& p, const dispatch::View<7>& grad,
                            bool deterministic, const LookupGradients& expected) {
   const DType dtype = grad.dtype;
   const Layout layout = p.c.layout == Layout::kGapped ? Layout::kContiguous : p.c.layout;
@@ -48,7 +51,8 @@ inline void check_features(const LookupProblem& p, const dispatch::View<6>& grad
     if (view.numel() > 0) args.grad_levels[l] = view;
   }
   TestContext context(3);
-  dispatch::lookup_backward_stub(context, args);
+  p.c.sweep_groups > 0 ? dispatch::sweep_backward_stub(context, args)
+                       : dispatch::lookup_backward_stub(context, args);
   EXPECT_STREQ(context.served_by, expected_kernel());
   EXPECT_TRUE(is_close(grad_f1.read(), expected.f1, dtype));
   for (int l = 0; l < p.c.levels; ++l) {
@@ -59,19 +63,21 @@ inline void check_features(const LookupProblem& p, const dispatch::View<6>& grad
 inline void check_lookup_gradients(const LookupProblem& p) {
   const DType dtype = p.inputs.f1.dtype;
   const Array grad = Array::random(p.out_shape(), dtype, 20);
-  const DeviceArray grad_on_device(grad, dtype, p.c.layout);
+  const DeviceArray grad_on_device(grad, dtype,
+                                   p.c.sweep_groups > 0 ? Layout::kContiguous : p.c.layout);
   const LookupGradients expected = reference_gradients(p, grad);
-  check_features(p, grad_on_device.view<6>(), false, expected);
+  check_features(p, grad_on_device.view<7>(), false, expected);
   if (device_type() == dispatch::DeviceType::kCuda) {
-    check_features(p, grad_on_device.view<6>(), true, expected);
+    check_features(p, grad_on_device.view<7>(), true, expected);
   }
   if (!p.c.bilinear) return;
 
   const DType real = dtype == DType::kFloat64 ? dtype : DType::kFloat32;
   const DeviceArray slopes(p.position.shape(), real);
   TestContext context;
-  dispatch::lookup_position_grad_stub(context,
-                                      {p.inputs, grad_on_device.view<6>(), slopes.view<4>()});
+  const dispatch::LookupPositionGradArgs args{p.inputs, grad_on_device.view<7>(), slopes.view<5>()};
+  p.c.sweep_groups > 0 ? dispatch::sweep_position_grad_stub(context, args)
+                       : dispatch::lookup_position_grad_stub(context, args);
   EXPECT_STREQ(context.served_by, expected_kernel());
   EXPECT_TRUE(is_close(slopes.read(), expected.position, real));
 }

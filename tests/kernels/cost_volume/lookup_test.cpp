@@ -2,16 +2,16 @@
 
 #include <cstring>
 
-#include "tests/kernels/cost_volume/lookup_cases.h"
+#include "tests/kernels/cost_volume/lookup_problem.h"
 #include "tests/support/backend.h"
 
 namespace percept::test {
 namespace {
 
-Array run(const dispatch::LookupInputs& inputs, const Shape& shape, int threads = 2) {
-  const DeviceArray out(shape, inputs.f1.dtype);
+Array run(const LookupProblem& problem, int threads = 2) {
+  const DeviceArray out(problem.out_shape(), problem.inputs.f1.dtype);
   TestContext context(threads);
-  dispatch::lookup_stub(context, {inputs, out.view<6>()});
+  problem.run(context, out.view<7>());
   EXPECT_STREQ(context.served_by, expected_kernel());
   return out.read();
 }
@@ -21,19 +21,21 @@ class Lookup : public testing::TestWithParam<LookupCase> {};
 TEST_P(Lookup, MatchesTheReference) {
   for (const DType dtype : kAllTypes) {
     const LookupProblem problem(GetParam(), dtype);
-    EXPECT_TRUE(is_close(run(problem.inputs, problem.out_shape()), problem.reference(), dtype))
+    EXPECT_TRUE(is_close(run(problem), problem.reference(), dtype))
         << "dtype " << static_cast<int>(dtype);
   }
 }
 
 TEST_P(Lookup, RepeatsAtAnyThreadCount) {
   const LookupProblem problem(GetParam(), DType::kFloat32);
-  const Array one = run(problem.inputs, problem.out_shape(), 1);
-  const Array many = run(problem.inputs, problem.out_shape(), 5);
+  const Array one = run(problem, 1);
+  const Array many = run(problem, 5);
   EXPECT_EQ(std::memcmp(one.values().data(), many.values().data(), 8 * one.values().size()), 0);
 }
 
 INSTANTIATE_TEST_SUITE_P(Cases, Lookup, testing::ValuesIn(kLookupCases),
+                         testing::PrintToStringParamName());
+INSTANTIATE_TEST_SUITE_P(Sweeps, Lookup, testing::ValuesIn(kSweepCases),
                          testing::PrintToStringParamName());
 
 // The product of two half-precision numbers is exact in float32, so a lookup of one tap and one
@@ -46,10 +48,20 @@ TEST(LookupConversions, RoundHalfPrecisionToNearestEven) {
       a(0, 0, 0, x) = rounded_to(dtype, std::ldexp(a(0, 0, 0, x), x % 40 - 26));
       b(0, 0, 0, x) = x % 3 == 0 ? 1.5 : 8 * b(0, 0, 0, x);
     }
-    const DeviceArray f1(a, dtype), f2(b, dtype), offset(Array({1, 2, 1, 4096}), DType::kFloat32);
-    const auto window = dispatch::Window::centred(Anchor::kOffset, 0, 0, 1, false);
-    const Array out =
-        run({f1.view<4>(), {f2.view<4>()}, 1, offset.view<4>(), window, 1}, {1, 1, 1, 1, 1, 4096});
+    const DeviceArray f1(a, dtype), f2(b, dtype),
+        offset(Array({1, 1, 2, 1, 4096}), DType::kFloat32);
+    LookupProblem problem({.name = "",
+                           .channels = 1,
+                           .height = 1,
+                           .width = 4096,
+                           .radius_y = 0,
+                           .radius_x = 0,
+                           .bilinear = false},
+                          dtype);
+    problem.inputs.f1 = f1.view<4>(), problem.inputs.levels[0] = f2.view<4>();
+    problem.inputs.position = offset.view<5>(), problem.inputs.scale = 1;
+    problem.edges = 1;
+    const Array out = run(problem);
     for (int x = 0; x < shape[3]; ++x) {
       ASSERT_EQ(out.values()[x], rounded_to(dtype, a.values()[x] * b.values()[x])) << x;
     }

@@ -1,5 +1,5 @@
 """The cost volumes' cases."""
 
-from bench.cost_volume import correlation, pyramid, sampling, stereo
+from bench.cost_volume import correlation, matching, pyramid, sampling, stereo
 
-CASES = [*sampling.CASES, *correlation.CASES, *pyramid.CASES, *stereo.CASES]
+CASES = [*sampling.CASES, *correlation.CASES, *pyramid.CASES, *matching.CASES, *stereo.CASES]

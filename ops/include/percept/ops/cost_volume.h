@@ -4,6 +4,7 @@
 // absent. They have the shapes and types of what they belong to.
 #pragma once
 
+#include <percept/ops/taps.h>
 #include <percept/ops/views.h>
 
 #include <span>
@@ -101,5 +102,36 @@ PERCEPT_EXPORT void backward(Context& context, const View<4>& grad, const View<4
                              Levels levels, const View<4>& coords, const LookupGradients& grads,
                              const Params& params);
 }  // namespace pyramid
+
+// query [Q, C, H, W], maps [F, C, H_l, W_l] and coords [E, T, 2, H, W] -> [E, levels * groups * T *
+// taps, H, W]. Channels-last maps are read in place.
+namespace lookup_correlation {
+struct Params {
+  Pair radius = 0;
+  std::span<const double> strides = {};  // by default 1, 2, 4 and so on
+  std::int64_t groups = 1;
+  Padding padding = Padding::kZeros;
+  Order order = Order::kYX;
+  double scale = 1;
+};
+struct Inputs {
+  View<4> query;
+  std::span<const View<4>> maps;
+  View<5> coords;
+  View<1> query_index = {}, map_index = {};  // [E] integers
+};
+// Those of the features may be contiguous or channels-last.
+struct Gradients {
+  View<4> query = {};
+  std::span<const View<4>> maps = {};  // all or none
+  View<5> coords = {};
+  bool deterministic = false;  // as in LookupGradients
+};
+PERCEPT_EXPORT Shape<4> result_shape(const Inputs& inputs, const Params& params);
+PERCEPT_EXPORT void run(Context& context, const Inputs& inputs, const View<4>& out,
+                        const Params& params);
+PERCEPT_EXPORT void backward(Context& context, const View<4>& grad, const Inputs& inputs,
+                             const Gradients& grads, const Params& params);
+}  // namespace lookup_correlation
 
 }  // namespace percept::ops
