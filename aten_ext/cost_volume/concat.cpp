@@ -13,26 +13,31 @@ namespace {
 namespace concat = ops::concat_cost_volume;
 using at::Tensor;
 
-Tensor concat_forward(const Tensor& left, const Tensor& right, std::int64_t disparities) {
-  const auto shape = concat::checked_shape<Tensors>(left, right, {disparities});
+Tensor concat_forward(const Tensor& left, const Tensor& right, std::int64_t disparities,
+                      bool mask_left) {
+  const concat::Params params{disparities, mask_left};
+  const auto shape = concat::checked_shape<Tensors>(left, right, params);
   Tensor out = empty_result(shape, left.options());
   compute_on(out, [&](Context& context) {
-    concat::run(context, view_of<4>(left), view_of<4>(right), view_of<5>(out), {disparities});
+    concat::run(context, view_of<4>(left), view_of<4>(right), view_of<5>(out), params);
   });
   return out;
 }
 
-std::tuple<Tensor, Tensor> concat_backward(const Tensor& grad) {
+std::tuple<Tensor, Tensor> concat_backward(const Tensor& grad, bool mask_left) {
   const auto shape = concat::checked_gradient_shape<Tensors>(grad);
   Tensor left = empty_result(shape, grad.options()), right = empty_result(shape, grad.options());
   compute_on(grad, [&](Context& context) {
-    concat::backward(context, view_of<5>(grad), {view_of<4>(left), view_of<4>(right)});
+    concat::backward(context, view_of<5>(grad), {view_of<4>(left), view_of<4>(right)},
+                     {grad.size(2), mask_left});
   });
   return {left, right};
 }
 
 TORCH_LIBRARY_FRAGMENT(percept, m) {
-  Operator(m, "concat_cost_volume(Tensor left, Tensor right, int disparities) -> Tensor")
+  Operator(m,
+           "concat_cost_volume(Tensor left, Tensor right, int disparities, bool mask_left=True) "
+           "-> Tensor")
       .kernel<concat_forward>()
       .gradient({.subject = "concat_cost_volume",
                  .backward = "_concat_cost_volume_backward",
@@ -43,7 +48,7 @@ TORCH_LIBRARY_FRAGMENT(percept, m) {
       .autocast(Cast::kNarrow, {"left", "right"})
       .batch_first();
 
-  Operator(m, "_concat_cost_volume_backward(Tensor grad) -> (Tensor, Tensor)")
+  Operator(m, "_concat_cost_volume_backward(Tensor grad, bool mask_left=True) -> (Tensor, Tensor)")
       .kernel<concat_backward>()
       .batch_first();
 }
@@ -52,10 +57,15 @@ TORCH_LIBRARY_FRAGMENT(percept, m) {
 }  // namespace aten
 
 at::Tensor concat_cost_volume(const at::Tensor& left, const at::Tensor& right,
-                              std::int64_t disparities) {
+                              std::int64_t disparities, bool mask_left) {
   static const auto op =
       aten::find_operator<decltype(aten::concat_forward)>("percept::concat_cost_volume");
-  return op.call(left, right, disparities);
+  return op.call(left, right, disparities, mask_left);
+}
+
+at::Tensor concat_cost_volume(const at::Tensor& left, const at::Tensor& right,
+                              std::int64_t disparities) {
+  return concat_cost_volume(left, right, disparities, true);
 }
 
 }  // namespace percept

@@ -35,8 +35,11 @@ struct Channel {
   Stored* volume_row(std::int64_t d, std::int64_t y) const {
     return args.volume.at<Stored>(batch, index, d, y);
   }
-  // The pixel of the map that the volume has at x = d.
-  std::int64_t first_pixel(std::int64_t d) const { return is_right ? 0 : d; }
+  // How many of a row's pixels are 0, and the pixel of the map that follows them.
+  std::int64_t zeros(std::int64_t d) const {
+    return is_right || args.mask_left ? std::min(d, args.left.size[3]) : 0;
+  }
+  std::int64_t first_pixel(std::int64_t d) const { return is_right ? 0 : zeros(d); }
 };
 
 Tasks channel_tasks(const ConcatArgs& args, Context& context) {
@@ -50,10 +53,10 @@ void concat(const ConcatArgs& args, Context& context) {
     channel_tasks(args, context).run([&](std::int64_t task, int) {
       const Channel<Stored> channel(args, task);
       for (std::int64_t d = 0; d < args.volume.size[2]; ++d) {
-        const std::int64_t zeros = std::min(d, width);
+        const std::int64_t zeros = channel.zeros(d);
         for (std::int64_t y = 0; y < height; ++y) {
           Stored* out = std::fill_n(channel.volume_row(d, y), zeros, Stored{});
-          std::copy_n(channel.map_row(y) + channel.first_pixel(zeros), width - zeros, out);
+          std::copy_n(channel.map_row(y) + channel.first_pixel(d), width - zeros, out);
         }
       }
     });
@@ -70,12 +73,13 @@ void concat_backward(const ConcatArgs& args, Context& context) {
     tasks.run([&](std::int64_t task, int worker) {
       const Channel<Stored> channel(args, task);
       std::fill_n(planes[worker], height * pitch, Real(0));
-      for (std::int64_t d = 0; d < std::min(args.volume.size[2], width); ++d) {
+      for (std::int64_t d = 0; d < args.volume.size[2] && channel.zeros(d) < width; ++d) {
+        const std::int64_t zeros = channel.zeros(d);
         for (std::int64_t y = 0; y < height; ++y) {
-          const Stored* grad = channel.volume_row(d, y) + d;
+          const Stored* grad = channel.volume_row(d, y) + zeros;
           Real* sums = planes[worker] + y * pitch + channel.first_pixel(d);
-          for (std::int64_t x = 0; x < width - d; x += kLanes<Real>) {
-            store(sums + x, load(sums + x) + load(grad + x, width - d - x));
+          for (std::int64_t x = 0; x < width - zeros; x += kLanes<Real>) {
+            store(sums + x, load(sums + x) + load(grad + x, width - zeros - x));
           }
         }
       }

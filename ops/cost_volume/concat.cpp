@@ -13,20 +13,26 @@ void run(Context& context, const View<4>& left, const View<4>& right, const View
   const Call call(context);
   check_result(Checks(kName), {"out", out}, result_shape(left, right, params), left.dtype);
   if (out.numel() == 0) return;
-  dispatch::concat_stub(
-      context, {with_dense_rows(context, left), with_dense_rows(context, right), packed(out)});
+  dispatch::concat_stub(context, {with_dense_rows(context, left), with_dense_rows(context, right),
+                                  packed(out), params.mask_left});
 }
 
-void backward(Context& context, const View<5>& grad, const MapGradients& grads) {
+void backward(Context& context, const View<5>& grad, const MapGradients& grads,
+              const Params& params) {
   const Call call(context);
   const Shape<4> shape = checked_gradient_shape<Views>(grad);
+  Checks(kName).size_is({"grad", grad}, 2, params.disparities, "one plane for each disparity");
   check_gradients(Checks(kName), grads, shape, grad.dtype);
   if (grad.numel() == 0) return;
   const auto place = [&](const View<4>& map) {
     return map ? packed(map) : scratch_view(context, grad.dtype, shape);
   };
-  dispatch::concat_backward_stub(
-      context, {place(grads.first), place(grads.second), with_dense_rows(context, grad)});
+  dispatch::concat_backward_stub(context, {place(grads.first), place(grads.second),
+                                           with_dense_rows(context, grad), params.mask_left});
+}
+
+void backward(Context& context, const View<5>& grad, const MapGradients& grads) {
+  backward(context, grad, grads, {grad.size[2]});
 }
 
 }  // namespace percept::ops::concat_cost_volume

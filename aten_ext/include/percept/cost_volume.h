@@ -30,6 +30,9 @@ PERCEPT_API at::Tensor groupwise_cost_volume(const at::Tensor& left, const at::T
 // left, right [B, C, H, W] -> [B, 2 C, disparities, H, W].
 PERCEPT_API at::Tensor concat_cost_volume(const at::Tensor& left, const at::Tensor& right,
                                           std::int64_t disparities);
+// Without mask_left, the left half is kept where x < d.
+PERCEPT_API at::Tensor concat_cost_volume(const at::Tensor& left, const at::Tensor& right,
+                                          std::int64_t disparities, bool mask_left);
 
 struct LookupOptions {
   at::Tensor query_index = {}, map_index = {};  // [E] integers

@@ -86,9 +86,12 @@ def groupwise_cost_volume(left: Tensor, right: Tensor, disparities: int, groups:
 
 
 @scripts_as("concat_cost_volume")
-def concat_cost_volume(left: Tensor, right: Tensor, disparities: int) -> Tensor:
+def concat_cost_volume(
+    left: Tensor, right: Tensor, disparities: int, mask_left: bool = True
+) -> Tensor:
     """left[x] stacked on right[x - d]; 0 where x < d.
 
-    Takes [B, C, H, W] and returns [B, 2 C, disparities, H, W].
+    Takes [B, C, H, W] and returns [B, 2 C, disparities, H, W]. With `mask_left=False`, only the
+    right half is 0 where x < d.
     """
-    return ops.concat_cost_volume(left, right, disparities)
+    return ops.concat_cost_volume(left, right, disparities, mask_left)

@@ -10,8 +10,9 @@ namespace percept::dispatch {
 
 // Forward fills the volume, which is contiguous. Backward sums it into the maps, which are.
 struct ConcatArgs {
-  View<4> left, right;  // [B, C, H, W]
-  View<5> volume;       // [B, 2C, D, H, W]
+  View<4> left, right;    // [B, C, H, W]
+  View<5> volume;         // [B, 2C, D, H, W]
+  bool mask_left = true;  // or else the left half is kept where x < d
 };
 
 PERCEPT_DECLARE_STUB(concat_stub, ConcatArgs);

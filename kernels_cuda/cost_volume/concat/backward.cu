@@ -29,7 +29,7 @@ __global__ void __launch_bounds__(PlaneOfQuads::kThreads)
 #pragma unroll
       for (int k = 0; k < kQuad; ++k) {
         const T slid = (k + skew < kQuad ? low : high)[(k + skew) % kQuad];
-        sums[k] += Real(own.is_right ? slid : own.x + k >= d ? low[k] : T{});
+        sums[k] += Real(own.is_right ? slid : own.unmasked + k >= d ? low[k] : T{});
       }
     }
   }

@@ -26,7 +26,7 @@ __global__ void __launch_bounds__(PlaneOfQuads::kThreads)
 #pragma unroll
     for (int k = 0; k < kQuad; ++k) {
       const T slid = (k < skew ? low : high)[(k - skew + kQuad) % kQuad];
-      quad[k] = own.is_right ? slid : own.x + k >= d ? high[k] : T{};
+      quad[k] = own.is_right ? slid : own.unmasked + k >= d ? high[k] : T{};
     }
     if (d < disparities) store_quad<Whole>(own.volume + d * p.volume.stride[2], own.x, width, quad);
   }

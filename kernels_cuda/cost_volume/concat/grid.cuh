@@ -25,6 +25,7 @@ struct ConcatParams : dispatch::ConcatArgs {
 template <class T>
 struct ConcatQuad {
   int x, group;
+  int unmasked;  // the left half keeps the quad's first pixel up to this disparity
   bool exists, is_right;
   T *map, *volume;  // at x
 
@@ -34,6 +35,7 @@ struct ConcatQuad {
     group = p.groups.peel(batch);
     const int channel = p.channels.peel(batch), right_channel = channel - p.channels / 2;
     x = at.x;
+    unmasked = p.mask_left ? x : static_cast<int>(p.volume.size[2]);
     exists = at.y < p.plane.height;
     is_right = right_channel >= 0;
     map = is_right ? p.right.at<T>(batch, right_channel, at.y) + x

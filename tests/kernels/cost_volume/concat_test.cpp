@@ -8,7 +8,7 @@
 namespace percept::test {
 namespace {
 
-void check(int width, int disparities, DType dtype) {
+void check(int width, int disparities, DType dtype, bool mask_left) {
   constexpr int kChannels = 3;
   const Shape map{2, kChannels, 5, width},
       volume{2, 2 * std::int64_t{kChannels}, disparities, 5, width};
@@ -17,7 +17,7 @@ void check(int width, int disparities, DType dtype) {
   Array out(volume), grads[] = {Array(map), Array(map)};
   for_each_index(volume, [&](const Shape& at) {
     const auto b = at[0], c = at[1], d = at[2], y = at[3], x = at[4], side = c / kChannels;
-    if (x < d) return;
+    if (x < d && (mask_left || side == 1)) return;
     out(b, c, d, y, x) = maps[side](b, c % kChannels, y, x - side * d);
     grads[side](b, c % kChannels, y, x - side * d) += grad(b, c, d, y, x);
   });
@@ -25,9 +25,9 @@ void check(int width, int disparities, DType dtype) {
   const DeviceArray left(maps[0], dtype), right(maps[1], dtype), incoming(grad, dtype);
   const DeviceArray result(volume, dtype), of_left(map, dtype), of_right(map, dtype);
   TestContext forward, backward;
-  dispatch::concat_stub(forward, {left.view<4>(), right.view<4>(), result.view<5>()});
-  dispatch::concat_backward_stub(backward,
-                                 {of_left.view<4>(), of_right.view<4>(), incoming.view<5>()});
+  dispatch::concat_stub(forward, {left.view<4>(), right.view<4>(), result.view<5>(), mask_left});
+  dispatch::concat_backward_stub(
+      backward, {of_left.view<4>(), of_right.view<4>(), incoming.view<5>(), mask_left});
   EXPECT_STREQ(forward.served_by, expected_kernel());
   EXPECT_STREQ(backward.served_by, expected_kernel());
   EXPECT_EQ(result.read().values(), out.values());
@@ -41,7 +41,7 @@ TEST(Concat, MatchesTheReference) {
       for (const int disparities : {1, 10}) {
         SCOPED_TRACE(testing::Message()
                      << static_cast<int>(dtype) << ", " << width << ", " << disparities);
-        check(width, disparities, dtype);
+        for (const bool mask_left : {true, false}) check(width, disparities, dtype, mask_left);
       }
     }
   }

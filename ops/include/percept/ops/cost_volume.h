@@ -54,11 +54,15 @@ PERCEPT_EXPORT void backward(Context& context, const View<5>& grad, const View<4
 namespace concat_cost_volume {
 struct Params {
   std::int64_t disparities;
+  bool mask_left = true;  // or else the left half is kept where x < d
 };
 PERCEPT_EXPORT Shape<5> result_shape(const View<4>& left, const View<4>& right,
                                      const Params& params);
 PERCEPT_EXPORT void run(Context& context, const View<4>& left, const View<4>& right,
                         const View<5>& out, const Params& params);
+PERCEPT_EXPORT void backward(Context& context, const View<5>& grad, const MapGradients& grads,
+                             const Params& params);
+// With mask_left, and the disparities of `grad`.
 PERCEPT_EXPORT void backward(Context& context, const View<5>& grad, const MapGradients& grads);
 }  // namespace concat_cost_volume
 
