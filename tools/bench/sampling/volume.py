@@ -1,3 +1,70 @@
-from bench.case import Case
+"""IGEV's lookup in its geometry volume."""
 
-CASES: list[Case] = []
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+import torch_percept as tp
+from bench.case import Case, plain
+from bench.contenders import compiled
+from bench.cost_volume.offsets import smooth
+from bench.targets import faster, microseconds
+
+GROUPS, DEPTHS, HEIGHT, WIDTH, RADIUS = 8, (48, 24), 136, 240, 4
+
+
+def _by_grid_sample(*inputs: Tensor) -> Tensor:
+    """Each pixel's columns are an image of one row. With D innermost, that takes no copy."""
+    *volumes, position = inputs
+    taps = torch.arange(-RADIUS, RADIUS + 1, device=position.device)
+    levels = []
+    for level, volume in enumerate(volumes):
+        depth = volume.shape[2]
+        rows = volume.permute(0, 3, 4, 1, 2).reshape(-1, GROUPS, 1, depth)
+        x = (2 * (position.reshape(-1, 1, 1) / 2**level + taps) + 1) / depth - 1
+        grid = torch.stack([x, torch.zeros_like(x)], 3).to(volume.dtype)
+        levels.append(F.grid_sample(rows, grid, align_corners=False).view(1, HEIGHT, WIDTH, -1))
+    return torch.cat(levels, 3).permute(0, 3, 1, 2).contiguous()
+
+
+def _case(device: str, innermost: str, scattered: bool, forward: float, backward: float) -> Case:
+    def inputs() -> list[Tensor]:
+        if innermost == "D":
+            stored = [torch.randn(1, HEIGHT, WIDTH, GROUPS, depth) for depth in DEPTHS]
+            volumes = [volume.permute(0, 3, 4, 1, 2) for volume in stored]
+        else:
+            volumes = [torch.randn(1, GROUPS, depth, HEIGHT, WIDTH) for depth in DEPTHS]
+        if scattered:
+            return [*volumes, DEPTHS[0] * torch.rand(1, 1, HEIGHT, WIDTH)]
+        return [*volumes, DEPTHS[0] / 2 + 2 * smooth(1, HEIGHT, WIDTH)[:, :1]]
+
+    peers = {"eager grid_sample": plain(_by_grid_sample)}
+    if device == "cuda":
+        peers["torch.compile"] = compiled(_by_grid_sample)
+    limits = [
+        microseconds(float32=forward, float16=forward),
+        microseconds("backward", float32=backward, float16=backward),
+    ]
+    return Case(
+        name=f"IGEV volume, {innermost} innermost{', scattered' * scattered}",
+        device=device,
+        inputs=inputs,
+        ours=plain(lambda *x: tp.lookup_volume(x[:-1], x[-1], RADIUS)),
+        reference=_by_grid_sample,
+        flops=3 * len(DEPTHS) * GROUPS * (2 * RADIUS + 1) * HEIGHT * WIDTH,
+        peers=peers,
+        targets=limits if device == "cuda" else [faster(4)],
+        features=len(DEPTHS),
+        backward=True,
+    )
+
+
+CASES = [
+    case
+    for device in ("cpu", "cuda")
+    for case in (
+        _case(device, "D", False, 30, 70),
+        _case(device, "W", False, 45, 90),
+        _case(device, "W", True, 45, 90),
+    )
+]
