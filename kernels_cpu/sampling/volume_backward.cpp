@@ -1,6 +1,6 @@
 // The gradients of the lookup in stored volumes on the CPU, in the tasks of the forward pass. A
-// column of a volume belongs to one pixel, so its gradient is cleared and, while that is in the
-// cache, given its window. Nothing is added across tasks.
+// column of a volume belongs to one pixel, so one task writes all of its gradient, zeros included,
+// and nothing is added across tasks.
 #include "kernels_cpu/sampling/volume_windows.h"
 
 namespace percept::cpu {
@@ -9,50 +9,113 @@ namespace {
 using dispatch::lookup_volume_backward_stub;
 using dispatch::lookup_volume_position_grad_stub;
 
+// Fills the gradient of one volume, for the pixels of a segment.
 template <class Stored>
-PERCEPT_INLINE void clear(Stored* first, std::int64_t count, std::int64_t stride) {
-  constexpr int kWidth = sizeof(Vec<float>) / sizeof(Stored);
-  if (stride == 1 && count >= kWidth) {
-    for (std::int64_t i = 0; i < count; i += kWidth) {
-      __builtin_memset(first + std::min(i, count - kWidth), 0, sizeof(Vec<float>));
-    }
-  } else {
-    for (std::int64_t i = 0; i < count; ++i) first[i * stride] = Stored{};
-  }
-}
-
-// The gradient of one level and group. `spread` has room for a vector of each point.
-template <class Stored>
-void fill_columns(const dispatch::VolumeBackwardArgs& args, const VolumeWindows<Stored>& windows,
-                  const Segment& at, int level, std::int64_t group, Stored* spread) {
+class Columns {
   using Real = RealOf<Stored>;
-  constexpr int kWidth = kLanes<Real>;
-  const auto& volume = args.volumes[level];
-  const int depth = static_cast<int>(volume.size[2]), taps = args.taps();
-  const std::int64_t along = volume.stride[2], across = volume.stride[4];
-  Stored* columns = volume.at<Stored>(at.batch, group, 0, at.y, at.x);
-  for (int d = 0; along > across && d < depth; ++d) clear(columns + d * along, at.count, across);
-  for (int x = 0; x < at.count; x += kWidth) {
-    const Stored* grads = args.grad.at<Stored>(at.batch, level, group, 0, at.y, at.x + x);
-    const Vec<Real> far = windows.fractions(x), near = Real(1) - far;
-    Vec<Real> carried(0);
-    for (int k = 0; k < taps; ++k) {
-      const Vec<Real> grad =
-          load(grads + k * args.grad.stride[3], at.count - x, args.grad.stride[5]);
-      store(spread + k * kWidth, mul_add(near, grad, carried));
-      carried = far * grad;
+  static constexpr int kWidth = kLanes<Real>;
+
+ public:
+  // A vector for each point of a window, and the same as a row for each pixel with zeros around it.
+  static std::int64_t room(const dispatch::VolumeInputs& in) { return 2 * kWidth * pitch_of(in); }
+
+  Columns(const dispatch::VolumeBackwardArgs& args, int level, const Segment& at, Real* room)
+      : args_(args),
+        volume_(args.volumes[level]),
+        windows_(args, level, at),
+        at_(at),
+        level_(level),
+        depth_(static_cast<int>(volume_.size[2])),
+        span_(args.taps() + 1),
+        pitch_(pitch_of(args)),
+        points_(room),
+        rows_(room + kWidth * pitch_) {
+    std::fill_n(room, this->room(args), Real(0));
+  }
+
+  void fill(std::int64_t group) const {
+    Stored* columns = volume_.at<Stored>(at_.batch, group, 0, at_.y, at_.x);
+    const bool is_innermost = volume_.stride[2] == 1 && depth_ >= kWidth;
+    if (!is_innermost) clear(columns);
+    for (int x = 0; x < at_.count; x += kWidth) {
+      spread(group, x);
+      is_innermost ? write_whole(columns, x) : write_windows(columns, x);
     }
-    store(spread + taps * kWidth, carried);
-    for (int lane = 0; lane < std::min(kWidth, at.count - x); ++lane) {
-      Stored* column = columns + (x + lane) * across;
-      if (along <= across) clear(column, depth, along);
-      const int first = windows.first(x + lane), end = std::min(taps + 1, depth - first);
-      for (int t = std::max(-first, 0); t < end; ++t) {
-        column[(first + t) * along] = spread[t * kWidth + lane];
+  }
+
+ private:
+  static int pitch_of(const dispatch::VolumeInputs& in) {
+    return dispatch::round_up(in.taps() + 1, kWidth) + 2 * kWidth;
+  }
+
+  void spread(std::int64_t group, int x) const {
+    const auto& grad = args_.grad;
+    const Stored* taps = grad.at<Stored>(at_.batch, level_, group, 0, at_.y, at_.x + x);
+    const Vec<Real> far = windows_.fractions(x), near = Real(1) - far;
+    Vec<Real> carried(0);
+    for (int k = 0; k + 1 < span_; ++k, taps += grad.stride[3]) {
+      if (group + 1 < grad.size[2]) __builtin_prefetch(taps + grad.stride[2]);
+      const Vec<Real> tap = load(taps, at_.count - x, grad.stride[5]);
+      store(points_ + k * kWidth, mul_add(near, tap, carried));
+      carried = far * tap;
+    }
+    store(points_ + (span_ - 1) * kWidth, carried);
+  }
+
+  // D is innermost. Each vector of a column is a view of its pixel's row: window, zeros or both.
+  void write_whole(Stored* columns, int x) const {
+    for (int done = 0; done < span_; done += kWidth) {
+      Vec<Real> block[kWidth];
+      unroll<kWidth>([&](auto k) { block[k] = load(points_ + (done + k) * kWidth); });
+      transpose(block);
+      unroll<kWidth>([&](auto k) { store(rows_ + k * pitch_ + kWidth + done, block[k]); });
+    }
+    const int depth = depth_, span = span_;
+    for (int lane = 0; lane < std::min(kWidth, at_.count - x); ++lane) {
+      Stored* column = columns + (x + lane) * volume_.stride[4];
+      const Real* row = rows_ + lane * pitch_ + kWidth;
+      const int first = windows_.first(x + lane);
+      for (int done = 0; done < depth; done += kWidth) {
+        const int d = std::min(done, depth - kWidth);
+        store(column + d, load(row + std::max(-kWidth, std::min(d - first, span))));
       }
     }
   }
-}
+
+  void clear(Stored* columns) const {
+    const std::int64_t across = volume_.stride[4];
+    for (int d = 0; d < depth_; ++d) {
+      Stored* row = columns + d * volume_.stride[2];
+      if (across == 1) std::fill_n(row, at_.count, Stored{});
+      for (int x = 0; across != 1 && x < at_.count; ++x) row[x * across] = Stored{};
+    }
+  }
+
+  // Onto zeros that are still in the cache.
+  void write_windows(Stored* columns, int x) const {
+    const std::int64_t along = volume_.stride[2], across = volume_.stride[4];
+    const int count = std::min(kWidth, at_.count - x), depth = depth_;
+    Stored *targets[kWidth], lanes[kWidth];
+    int firsts[kWidth];
+    for (int k = 0; k < count; ++k) {
+      targets[k] = columns + (x + k) * across, firsts[k] = windows_.first(x + k);
+    }
+    for (int t = 0; t < span_; ++t) {
+      store(lanes, load(points_ + t * kWidth));
+      for (int k = 0; k < count; ++k) {
+        const unsigned d = firsts[k] + t;
+        if (d < unsigned(depth)) targets[k][d * along] = lanes[k];
+      }
+    }
+  }
+
+  const dispatch::VolumeBackwardArgs& args_;
+  const dispatch::View<5>& volume_;
+  VolumeWindows<Stored> windows_;
+  Segment at_;
+  int level_, depth_, span_, pitch_;
+  Real *points_, *rows_;
+};
 
 void volumes_gradient(const dispatch::VolumeBackwardArgs& args, dispatch::Context& context) {
   const std::int64_t groups = args.grad.size[2];
@@ -63,15 +126,12 @@ void volumes_gradient(const dispatch::VolumeBackwardArgs& args, dispatch::Contex
   with_stored(args.grad.dtype, [&]<class Stored>(Stored) {
     using Real = RealOf<Stored>;
     VolumeTiles<Real> tiles(args, context, cost);
-    const auto spreads = tiles.tasks.template scratch<Stored>((args.taps() + 1) * kLanes<Real>);
+    const auto rooms = tiles.tasks.template scratch<Real>(Columns<Stored>::room(args));
     tiles.tasks.run([&](std::int64_t task, int worker) {
-      const Segment at = tiles.segments[task];
       for (int level = 0; level < args.levels; ++level) {
         if (args.volumes[level].size[2] == 0) continue;
-        const VolumeWindows<Stored> windows(args, level, at);
-        for (std::int64_t group = 0; group < groups; ++group) {
-          fill_columns(args, windows, at, level, group, spreads[worker]);
-        }
+        const Columns<Stored> columns(args, level, tiles.segments[task], rooms[worker]);
+        for (std::int64_t group = 0; group < groups; ++group) columns.fill(group);
       }
     });
   });
