@@ -1,0 +1,108 @@
+#include "ops/sampling/bilinear.h"
+
+namespace percept::ops {
+namespace {
+
+using bilinear::Sites;
+
+// Each is absent if it is not wanted.
+struct Wanted {
+  View<4> input, positions, weights = {};
+
+  void clear(Context& context) const {
+    for (const View<4>& grad : {input, positions, weights}) fill(context, grad);
+  }
+};
+
+View<4> checked_gradient(const Checks<>& check, const char* name, const View<4>& grad,
+                         const View<4>& of) {
+  return Views::is_given(grad) ? bilinear::checked_map(check, name, grad, shape_of(of), of.dtype)
+                               : View<4>{};
+}
+
+// Runs the gather, and with it finds the slopes that are wanted.
+void gather_with_slopes(Context& context, dispatch::BilinearGatherArgs gather, const Wanted& wanted,
+                        bool deterministic) {
+  const Sites& sites = gather.sites;
+  if (!wanted.positions && !wanted.weights) {
+    if (gather.out) dispatch::bilinear_gather_stub(context, {sites, gather.image, gather.out});
+    return;
+  }
+  const DType real = real_type(gather.image.dtype);
+  const auto like = [&](const View<4>& view) {
+    return scratch_view(context, real, shape_of(view));
+  };
+  gather.image = bilinear::image_to_read(context, gather.image, sites);
+  gather.dots = scratch_view(
+      context, real, Shape<4>{gather.image.size[0], dispatch::kCorners, sites.height, sites.width});
+  dispatch::bilinear_gather_stub(context, gather);
+
+  const auto in_real = [&](const View<4>& grad) {
+    return !grad || grad.dtype == real ? grad : like(grad);
+  };
+  dispatch::BilinearSlopesArgs slopes{
+      sites, gather.dots, {}, in_real(wanted.positions), in_real(wanted.weights)};
+  if (sites.divisor.totals) {
+    slopes.scattered_dots = like(sites.divisor.totals);
+    bilinear::scatter(context, {sites, gather.dots, slopes.scattered_dots, deterministic, true});
+  }
+  dispatch::bilinear_slopes_stub(context, slopes);
+  copy_unless_same(context, slopes.of_positions, wanted.positions);
+  copy_unless_same(context, slopes.of_weights, wanted.weights);
+}
+
+// For the two operators that read.
+void gather_backward(Context& context, const Sites& sites, const View<4>& grad,
+                     const View<4>& input, const Wanted& wanted, bool deterministic) {
+  if (wanted.input) bilinear::scatter(context, {sites, grad, wanted.input, deterministic});
+  gather_with_slopes(context, {sites, input, {}, grad}, wanted, deterministic);
+}
+
+}  // namespace
+
+void sample_patches::backward(Context& context, const View<4>& grad, const View<4>& input,
+                              const View<3>& coords, const Gradients& grads, const Params& params) {
+  const Call call(context);
+  const Checks check(kName);
+  check.gradient(grad, result_shape(input, coords, params), {"input", input});
+  Wanted wanted{checked_gradient(check, "the gradient of input", grads.input, input), {}};
+  if (Views::is_given(grads.coords)) {
+    check_result(check, {"the gradient of coords", grads.coords}, coords.size, coords.dtype);
+    wanted.positions = bilinear::as_row(grads.coords);
+  }
+  if (grad.numel() == 0 || input.numel() == 0) return wanted.clear(context);
+  gather_backward(context, bilinear::sites_of_patches(context, coords, input, params),
+                  bilinear::as_row(context, grad), input, wanted, params.deterministic);
+}
+
+void warp::backward(Context& context, const View<4>& grad, const View<4>& input,
+                    const View<4>& flow, const Gradients& grads, const Params& params) {
+  const Call call(context);
+  const Checks check(kName);
+  check.gradient(grad, result_shape(input, flow), {"input", input});
+  const Wanted wanted{checked_gradient(check, "the gradient of input", grads.input, input),
+                      checked_gradient(check, "the gradient of flow", grads.flow, flow)};
+  if (grad.numel() == 0 || input.numel() == 0) return wanted.clear(context);
+  gather_backward(context, bilinear::sites_of_flow(context, flow, input, params.padding), grad,
+                  input, wanted, params.deterministic);
+}
+
+void splat::backward(Context& context, const View<4>& grad, const View<4>& input,
+                     const View<4>& flow, const View<4>& weight, const Gradients& grads,
+                     const Params& params) {
+  const Call call(context);
+  const Checks check(kName);
+  check.gradient(grad, result_shape(input, flow, weight, params), {"input", input});
+  check.that(Views::is_given(weight) || !Views::is_given(grads.weight),
+             "an absent weight has no gradient");
+  const Wanted wanted{checked_gradient(check, "the gradient of input", grads.input, input),
+                      checked_gradient(check, "the gradient of flow", grads.flow, flow),
+                      checked_gradient(check, "the gradient of weight", grads.weight, weight)};
+  if (grad.numel() == 0) return wanted.clear(context);
+  gather_with_slopes(
+      context,
+      {bilinear::sites_of_splat(context, input, flow, weight, params), grad, wanted.input, input},
+      wanted, params.deterministic);
+}
+
+}  // namespace percept::ops
