@@ -1,0 +1,289 @@
+// The bilinear scatter, turned into a gather, so that the image is written once and never cleared.
+//
+//   file     Each site enters its number in a slot of its cell: one atomic, whatever the channels.
+//   spill    The sites of a crowded cell, one with more sites than slots, add to sums with atomics.
+//   collect  Each pixel adds up the sites of its four cells in ascending order, and those sums.
+//
+// Only the sums around crowded cells are ever touched, and a smooth flow has few such cells or
+// none.
+#include <bit>
+#include <cstdlib>
+
+#include "dispatch/stubs/sampling/bilinear.h"
+#include "kernels_cuda/sampling/bilinear/channels.cuh"
+#include "kernels_cuda/sampling/bilinear/tiles.cuh"
+#include "kernels_cuda/sums/accumulator.cuh"
+#include "kernels_cuda/sums/magnitudes.cuh"
+
+namespace percept::cuda {
+namespace bilinear {
+namespace {
+
+using dispatch::Cell;
+using dispatch::kCorners;
+
+// Where a flow shrinks the image a little along both axes, a cell gets two sites by two.
+constexpr unsigned kSlots = 4;
+
+// The channels of one vector atomic, to which the sums are padded.
+constexpr int kSumRun = 4;
+
+// The cells of an image are (height + 1) x (width + 1): the first lies before its first pixel.
+struct Cells {
+  unsigned* counts;  // and after them, whether any cell is crowded
+  unsigned* slots;   // [kSlots, cells], each y * width + x of a site
+  std::int64_t total;
+  int rows, columns;
+
+  __device__ __forceinline__ std::int64_t index(int batch, int y, int x) const {
+    return (std::int64_t{batch} * rows + y + 1) * columns + x + 1;
+  }
+  __device__ __forceinline__ unsigned& any_crowded() const { return counts[total]; }
+};
+
+struct ScatterParams : dispatch::BilinearScatterArgs {
+  Tiles tiles;
+  Cells cells;
+  Accumulator spilled;
+  Extent width;  // of the sites
+  bool values_have_runs, image_has_runs;
+};
+
+template <class Real>
+__global__ void __launch_bounds__(kThreads) file_kernel(const __grid_constant__ ScatterParams p) {
+  allow_next_kernel();
+  const Place at = p.tiles.place(blockIdx.x);
+  const Cell<Real> cell = at.exists ? p.sites.cell<Real>(at.batch, at.y, at.x) : Cell<Real>{};
+  unsigned rank = 0;
+  if (cell.inside != 0) {
+    const std::int64_t index = p.cells.index(at.batch, cell.y.first, cell.x.first);
+    rank = atomicAdd(p.cells.counts + index, 1);
+    if (rank < kSlots) p.cells.slots[rank * p.cells.total + index] = at.y * p.width + at.x;
+  }
+
+  // The site that makes a cell crowded has its warp clear the sums at the corners.
+  unsigned crowding = __ballot_sync(kAllLanes, rank == kSlots);
+  if (crowding != 0 && threadIdx.x % kWarp == 0) p.cells.any_crowded() = 1;
+  const int sum_bytes = p.spilled.bound.is_fixed_point() ? 8 : sizeof(Real);
+  constexpr int kForCorner = kWarp / kCorners;
+  for (const int corner = threadIdx.x % kWarp / kForCorner; crowding != 0;
+       crowding &= crowding - 1) {
+    const int lane = __ffs(crowding) - 1;
+    const int y = __shfl_sync(kAllLanes, cell.y.first, lane) + corner / 2;
+    const int x = __shfl_sync(kAllLanes, cell.x.first, lane) + corner % 2;
+    if (!is_within(y, p.spilled.height) || !is_within(x, p.spilled.width)) continue;
+    char* sums = static_cast<char*>(p.spilled.sums) + p.spilled.pixel(at.batch, y, x) * sum_bytes;
+#pragma unroll 1
+    for (int byte = threadIdx.x % kForCorner * kVectorBytes; byte < p.spilled.channels * sum_bytes;
+         byte += kForCorner * kVectorBytes) {
+      store_vector(sums + byte, Vector<int>{});
+    }
+  }
+}
+
+// Its blocks take several tiles each, so that few have to find out that there is nothing to do.
+template <class T>
+__global__ void __launch_bounds__(kThreads) spill_kernel(const __grid_constant__ ScatterParams p) {
+  using Real = RealOf<T>;
+  allow_next_kernel();
+  await_previous_kernel();
+  if (p.cells.any_crowded() == 0) return;
+  for (unsigned block = blockIdx.x; block < p.tiles.blocks(); block += gridDim.x) {
+    const Place at = p.tiles.place(block);
+    if (!at.exists) continue;
+    const Cell<Real> cell = p.sites.cell<Real>(at.batch, at.y, at.x);
+    if (cell.inside == 0) continue;
+    if (p.cells.counts[p.cells.index(at.batch, cell.y.first, cell.x.first)] <= kSlots) continue;
+    const Real weight = p.sites.weight<Real>(at.batch, at.y, at.x);
+    const Adder<Real> adder(p.spilled, at.batch);
+    const T* values = p.values.at<const T>(at.batch, 0, at.y, at.x);
+#pragma unroll 1
+    for (Channels<T, kSumRun, kSumRun> channels(0, at.lane, p.tiles.lanes(), p.values.size[1]);
+         channels.has(0); channels.advance()) {
+      T own[kSumRun];
+      channels.load(own, values, p.values.stride[1], p.values_have_runs);
+#pragma unroll
+      for (int k = 0; k < kCorners; ++k) {
+        if (!cell.has(k)) continue;
+        Real terms[kSumRun];
+#pragma unroll
+        for (int i = 0; i < kSumRun; ++i)
+          terms[i] = cell.share(k) * weight * Real(p.by_corner ? own[k] : own[i]);
+        adder.add(p.spilled.pixel(at.batch, cell.row(k), cell.column(k)) + channels.first, terms);
+      }
+    }
+  }
+}
+
+// The sites that reach one pixel, less those of crowded cells. Each thread keeps its own list in
+// shared memory, without gaps, so that a warp takes only as many steps as its longest.
+class Arrivals {
+ public:
+  static constexpr int kSharedBytes = kCorners * kSlots * kThreads * sizeof(unsigned);
+
+  __device__ __forceinline__ Arrivals(const Cells& cells, const Place& at)
+      : sites_(reinterpret_cast<unsigned*>(shared_memory()) + threadIdx.x) {
+    const std::int64_t own = cells.index(at.batch, at.y, at.x);
+    const auto cell = [&](int corner) { return own - corner / 2 * cells.columns - corner % 2; };
+    unsigned counts[kCorners], sites[kCorners][kSlots];
+#pragma unroll
+    for (int k = 0; k < kCorners; ++k) counts[k] = cells.counts[cell(k)];
+#pragma unroll
+    for (int k = 0; k < kCorners; ++k) {
+      if (counts[k] > kSlots) has_spills = true, counts[k] = 0;
+#pragma unroll
+      for (unsigned i = 0; i < kSlots; ++i)
+        sites[k][i] = i < counts[k] ? cells.slots[i * cells.total + cell(k)] : ~0U;
+    }
+#pragma unroll
+    for (int k = 0; k < kCorners; ++k) {
+      sort(sites[k]);
+#pragma unroll
+      for (unsigned i = 0; i < kSlots; ++i)
+        store_shared_if(i < counts[k], sites_, (count + i) * kThreads, sites[k][i]);
+      if (k > 0 && counts[k] > 0)
+        corners_ = (corners_ & ~(~0U << 2 * count)) | 0x55555555U * k << 2 * count;
+      count += counts[k];
+    }
+  }
+
+  __device__ __forceinline__ unsigned site(int i) const { return sites_[i * kThreads]; }
+  // Which corner of that site's cell the pixel is.
+  __device__ __forceinline__ int corner(int i) const { return corners_ >> 2 * i & 3; }
+
+  int count = 0;
+  bool has_spills = false;
+
+ private:
+  // They were filed in any order.
+  __device__ __forceinline__ static void sort(unsigned (&sites)[4]) {
+    const auto order = [&](int a, int b) {
+      const unsigned least = min(sites[a], sites[b]);
+      sites[b] = max(sites[a], sites[b]), sites[a] = least;
+    };
+    order(0, 1), order(2, 3), order(0, 2), order(1, 3), order(1, 2);
+  }
+
+  unsigned* sites_;
+  unsigned corners_ = 0;  // two bits for each
+};
+
+template <class Real, int Count, class Channels>
+__device__ __forceinline__ void read_spilled(const Accumulator& from, const Place& at,
+                                             const Channels& channels, Real (&sums)[Count]) {
+  const auto read = [&]<class Sum>(const Sum* all, auto scale) {
+    const Sum* pixel = all + from.pixel(at.batch, at.y, at.x);
+#pragma unroll
+    for (int i = 0; i < Count; i += kSumRun) {
+      const auto run = load_vector<Sum, kSumRun>(pixel + channels[i], channels.has(i));
+#pragma unroll
+      for (int k = 0; k < kSumRun; ++k) sums[i + k] = static_cast<Real>(scale * run[k]);
+    }
+  };
+  from.bound.is_fixed_point()
+      ? read(static_cast<const long long*>(from.sums), from.bound.quantum(at.batch))
+      : read(static_cast<const Real*>(from.sums), Real(1));
+}
+
+template <class T, bool Vectors, int kCollected, int Blocks>
+__global__ void __launch_bounds__(kThreads, Blocks)
+    collect_kernel(const __grid_constant__ ScatterParams p) {
+  using Real = RealOf<T>;
+  allow_next_kernel();
+  const Place at = p.tiles.place(blockIdx.x);
+  await_previous_kernel();
+  if (!at.exists) return;
+  const Arrivals arrivals(p.cells, at);
+  const Channels<T, kCollected> channels(at.part, at.lane, p.tiles.lanes(), p.image.size[1]);
+  Real sums[kCollected] = {};
+  if (arrivals.has_spills) read_spilled(p.spilled, at, channels, sums);
+#pragma unroll 1
+  for (int n = 0; n < arrivals.count; ++n) {
+    unsigned y = arrivals.site(n);
+    const int x = p.width.peel(y), corner = arrivals.corner(n);
+    T own[kCollected];
+    channels.load(own, p.values.at<const T>(at.batch, p.by_corner ? corner : 0, y, x),
+                  p.values.stride[1], Vectors);
+    const Real weight = p.sites.weight<Real>(at.batch, y, x);
+    const Real factor = p.sites.cell<Real>(at.batch, y, x).share(corner) * weight;
+#pragma unroll
+    for (int i = 0; i < kCollected; ++i) sums[i] = fma(Real(own[i]), factor, sums[i]);
+  }
+  if (p.sites.divisor.totals) {
+    const Real divisor = p.sites.divisor.at<Real>(at.batch, at.y, at.x).value;
+#pragma unroll
+    for (Real& sum : sums) sum /= divisor;
+  }
+  channels.store(sums, p.image.at<T>(at.batch, 0, at.y, at.x), p.image.stride[1], p.image_has_runs);
+}
+
+SumBound bound_spills(const dispatch::BilinearScatterArgs& args, dispatch::Context& context) {
+  const Magnitudes values(args.image.size[0], context), weights(args.image.size[0], context);
+  values.include(args.values, context);
+  weights.include(args.sites.weights, context);
+  const auto sites = static_cast<std::uint64_t>(args.sites.height) * args.sites.width;
+  return {{values.get(), weights.get()}, static_cast<int>(std::bit_width(sites - 1))};
+}
+
+int knob(const char* name, int otherwise) {
+  const char* v = std::getenv(name);
+  return v ? std::atoi(v) : otherwise;
+}
+
+void scatter(const dispatch::BilinearScatterArgs& args, dispatch::Context& context) {
+  const dispatch::Sites& sites = args.sites;
+  const std::int64_t images = args.image.size[0], channels = args.image.size[1];
+  const int height = sites.image_height, width = sites.image_width;
+
+  const std::int64_t cells = images * (height + 1) * (width + 1);
+  Accumulator spilled{nullptr, height, width,
+                      dispatch::round_up(static_cast<int>(channels), kSumRun)};
+  if (args.deterministic) spilled.bound = bound_spills(args, context);
+  const int sum_bytes = args.deterministic ? 8 : std::max(element_size(args.image.dtype), 4);
+  spilled.sums = context.scratch<char>(images * height * width * spilled.channels * sum_bytes);
+  ScatterParams params{args,
+                       Tiles(images, sites.height, sites.width, 0),
+                       {context.scratch<unsigned>(cells + 1),
+                        context.scratch<unsigned>(kSlots * cells), cells, height + 1, width + 1},
+                       spilled,
+                       sites.width,
+                       has_runs(args.values, kSumRun),
+                       false};
+  fill_bytes(context, params.cells.counts, 0, (cells + 1) * sizeof(unsigned));
+
+  with_stored(args.image.dtype, [&]<class T>(T) {
+    launch(context, file_kernel<RealOf<T>>, {params.tiles.blocks(), kThreads}, params);
+
+    params.tiles = Tiles(images, sites.height, sites.width,
+                         params.values_have_runs ? lanes_log2_for(channels, kSumRun)
+                                                 : lanes_log2_for(channels, knob("SPILL", 16)));
+    const std::int64_t resident = std::int64_t{4} * device_traits(context).multiprocessors;
+    launch(context, spill_kernel<T>,
+           Grid{std::min(params.tiles.blocks(), resident), kThreads}.early(), params);
+
+    const bool vectors = !args.by_corner && has_runs(args.values, kRunOf<T>);
+    params.image_has_runs = has_runs(args.image, kRunOf<T>);
+    const auto go = [&]<int N, int B>() {
+      const int lanes_log2 = vectors && params.image_has_runs ? lanes_log2_for(channels, N) : 0;
+      params.tiles =
+          Tiles(images, height, width, lanes_log2, dispatch::ceil_div(channels, N << lanes_log2));
+      launch(context,
+             vectors ? collect_kernel<T, sizeof(T) < 8, N, B> : collect_kernel<T, false, N, B>,
+             Grid{params.tiles.blocks(), kThreads, Arrivals::kSharedBytes}.early(), params);
+    };
+    if constexpr (std::is_same_v<T, float> || std::is_same_v<T, __half>) {
+      if (knob("S", 0) == 1) return go.template operator()<8, 5>();
+      if (knob("S", 0) == 2) return go.template operator()<16, 3>();
+      if (knob("S", 0) == 3) return go.template operator()<32, 2>();
+    }
+    go.template operator()<sizeof(T) == 8 ? 8 : 16, sizeof(T) == 8 ? 2 : 4>();
+  });
+}
+
+}  // namespace
+}  // namespace bilinear
+
+using dispatch::bilinear_scatter_stub;
+PERCEPT_REGISTER_CUDA(bilinear_scatter_stub, bilinear::scatter);
+
+}  // namespace percept::cuda
