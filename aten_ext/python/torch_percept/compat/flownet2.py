@@ -1,11 +1,18 @@
-"""Replaces FlowNet2's `correlation_package.correlation`."""
+"""Replaces FlowNet2's `correlation_package`, `resample2d_package` and `channelnorm_package`."""
 
 import torch
 from torch import Tensor, nn
 
 from torch_percept._settings import describe_settings
 
-__all__ = ["Correlation", "CorrelationFunction"]
+__all__ = [
+    "ChannelNorm",
+    "ChannelNormFunction",
+    "Correlation",
+    "CorrelationFunction",
+    "Resample2d",
+    "Resample2dFunction",
+]
 
 
 def _check(pad: int, kernel: int, reach: int, stride: int, step: int, multiply: int) -> None:
@@ -105,3 +112,54 @@ class Correlation(nn.Module):
 
     def extra_repr(self) -> str:
         return describe_settings(self, Correlation)
+
+
+class Resample2d(nn.Module):
+    """`input1` read at each pixel plus the flow `input2`, clamped into the image."""
+
+    def __init__(self, kernel_size: int = 1, bilinear: bool = True) -> None:
+        super().__init__()
+        if kernel_size != 1:  # the original would read past the image
+            raise ValueError(f"kernel_size must be 1, got {kernel_size}")
+        self.kernel_size = kernel_size
+        self.bilinear = bilinear
+
+    def forward(self, input1: Tensor, input2: Tensor) -> Tensor:
+        smooth = torch.ops.percept.warp(input1, input2, padding="border")
+        if self.bilinear:
+            return smooth
+        # The original gives the nearest pixel's value, but the bilinear gradients.
+        steps = (input2.detach() + 0.5).floor()
+        nearest = torch.ops.percept.warp(input1.detach(), steps, padding="border")
+        return nearest + (smooth - smooth.detach())
+
+    def extra_repr(self) -> str:
+        return describe_settings(self, Resample2d)
+
+
+class Resample2dFunction:
+    @staticmethod
+    def apply(
+        input1: Tensor, input2: Tensor, kernel_size: int = 1, bilinear: bool = True
+    ) -> Tensor:
+        return Resample2d(kernel_size, bilinear)(input1, input2)
+
+
+class ChannelNorm(nn.Module):
+    """Each pixel's Euclidean length, [B, 1, H, W]. The original ignores `norm_deg` too."""
+
+    def __init__(self, norm_deg: int = 2) -> None:
+        super().__init__()
+        self.norm_deg = norm_deg
+
+    def forward(self, input1: Tensor) -> Tensor:
+        return torch.linalg.vector_norm(input1, dim=1, keepdim=True).to(input1.dtype)
+
+    def extra_repr(self) -> str:
+        return describe_settings(self, ChannelNorm)
+
+
+class ChannelNormFunction:
+    @staticmethod
+    def apply(input1: Tensor, norm_deg: int = 2) -> Tensor:
+        return ChannelNorm(norm_deg)(input1)

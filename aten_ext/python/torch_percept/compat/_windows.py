@@ -1,0 +1,75 @@
+"""The maps and positions that the drop-ins give to `lookup_correlation`."""
+
+import torch
+from torch import Tensor
+
+from torch_percept._loader import ops
+
+
+def channels_last(maps: Tensor) -> Tensor:
+    """[..., C, H, W] as lookups read it in place. It is copied only if it must be."""
+    return maps.movedim(-3, -1).contiguous().movedim(-1, -3)
+
+
+def pyramid(frames: Tensor, num_levels: int) -> list[Tensor]:
+    """[B, N, C, H, W] and its 2x2 mean poolings, all channels-last."""
+    if num_levels < 1:
+        raise ValueError(f"num_levels must be at least 1, got {num_levels}")
+    if frames.dim() != 5:
+        raise ValueError(f"fmaps must be [B, N, C, H, W], got shape {list(frames.shape)}")
+    levels = [channels_last(frames).flatten(0, 1)]
+    for _ in range(num_levels - 1):
+        levels.append(ops._pool_level(levels[-1], 2))
+    return [level.unflatten(0, frames.shape[:2]) for level in levels]
+
+
+def grid(rows: Tensor, columns: Tensor) -> Tensor:
+    """[2, len(rows), len(columns)]: each (x, y)."""
+    return torch.stack(torch.meshgrid(columns, rows, indexing="xy"))
+
+
+def pixels(image: Tensor) -> Tensor:
+    """[B, 2, H, W]: the (x, y) of each pixel of [B, C, H, W], in float32."""
+    axes = (torch.arange(n, dtype=torch.float32, device=image.device) for n in image.shape[2:])
+    return grid(*axes).expand(image.size(0), -1, -1, -1)
+
+
+def taps(ry: int, rx: int, like: Tensor) -> Tensor:
+    """[taps, 2, 1, 1]: the (x, y) offsets of a window, with y slowest."""
+    axes = (torch.arange(-r, r + 1, dtype=like.dtype, device=like.device) for r in (ry, rx))
+    return grid(*axes).flatten(1).T[:, :, None, None]
+
+
+def _across_the_batch(index: Tensor, frames: Tensor) -> Tensor:
+    """`index` for each image of [B, N, ...] in turn, as indices of B * N."""
+    batch, count = frames.shape[:2]
+    if batch == 1:
+        return index
+    starts = count * torch.arange(batch, device=index.device)[:, None]
+    return torch.where((index >= 0) & (index < count), index + starts, -1).flatten()
+
+
+def along_edges(
+    query: Tensor,
+    maps: list[Tensor],
+    coords: Tensor,
+    ii: Tensor,
+    jj: Tensor,
+    radius: int,
+    scale: float,
+) -> Tensor:
+    """A SLAM system's lookup [B, E, taps, H, W] of query[:, ii] in maps[:, jj], with x slowest.
+
+    `coords` [B, E, 2, H, W] gets no gradient, and autocast narrows nothing.
+    """
+    volume = ops._unnarrowed_lookup_correlation(
+        query.flatten(0, 1),
+        [level.flatten(0, 1) for level in maps],
+        coords.detach().flatten(0, 1),
+        [radius, radius],
+        query_index=_across_the_batch(ii, query),
+        map_index=_across_the_batch(jj, maps[0]),
+        order="xy",
+        scale=scale,
+    )
+    return volume.unflatten(0, coords.shape[:2])

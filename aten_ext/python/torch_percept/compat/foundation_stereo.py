@@ -1,0 +1,90 @@
+"""Replaces FoundationStereo's `core/geometry.py`, and the volumes and upsampling of its submodule.
+
+They are IGEV's, on features of unit length.
+"""
+
+from typing import Any
+
+import torch.nn.functional as F
+from torch import Tensor
+
+from torch_percept.compat import igev
+from torch_percept.compat._layers import layer_of
+from torch_percept.compat._types import without_autocast
+from torch_percept.compat.igev import build_concat_volume, context_upsample
+
+__all__ = [
+    "Combined_Geo_Encoding_Volume",
+    "build_concat_volume",
+    "build_gwc_volume",
+    "context_upsample",
+]
+
+_LAYERS = (
+    "BasicConv",
+    "BasicConv_IN",
+    "ChannelAttentionEnhancement",
+    "Conv2x",
+    "Conv3dNormActReduced",
+    "CostVolumeDisparityAttention",
+    "FeatureAtt",
+    "ResnetBasicBlock3D",
+    "SpatialAttentionExtractor",
+    "disparity_regression",
+)
+
+
+def __getattr__(name: str) -> Any:
+    return layer_of("core.submodule", _LAYERS, name)
+
+
+def _unit_length(features: Tensor, groups: int = 1) -> Tensor:
+    return F.normalize(features.float().unflatten(1, (groups, -1)), dim=2).flatten(1, 2)
+
+
+def _radius_of(dx: Tensor | None) -> int:
+    offsets = None if dx is None else dx.flatten()
+    radius = 0 if offsets is None else len(offsets) // 2
+    # Reading the values from a GPU would wait for it.
+    if offsets is None or (offsets.is_cpu and offsets.tolist() != [*range(-radius, radius + 1)]):
+        raise ValueError(f"dx must hold the integers from -radius to radius, got {offsets}")
+    return radius
+
+
+class Combined_Geo_Encoding_Volume:
+    """IGEV's lookups, with the taps `dx`. The correlation is a cosine, in float32."""
+
+    def __init__(
+        self,
+        init_fmap1: Tensor,
+        init_fmap2: Tensor,
+        geo_volume: Tensor,
+        num_levels: int = 2,
+        dx: Tensor | None = None,
+    ) -> None:
+        self.num_levels = num_levels
+        self.dx = dx
+        left, right = _unit_length(init_fmap1), _unit_length(init_fmap2)
+        with without_autocast(left):
+            self._block = igev.Combined_Geo_Encoding_Volume(
+                left, right, geo_volume, num_levels, _radius_of(dx)
+            )
+
+    def __call__(self, disp: Tensor, coords: Tensor, low_memory: bool = False) -> Tensor:
+        return self._block(disp, coords)
+
+    @staticmethod
+    def corr(fmap1: Tensor, fmap2: Tensor) -> Tensor:
+        """The all-pairs volume of each row, [B, H, W, 1, W2]."""
+        with without_autocast(fmap1):
+            return igev.Combined_Geo_Encoding_Volume.corr(_unit_length(fmap1), _unit_length(fmap2))
+
+
+def build_gwc_volume(
+    refimg_fea: Tensor, targetimg_fea: Tensor, maxdisp: int, num_groups: int, stride: int = 1
+) -> Tensor:
+    """The cosine of each group, [B, groups, maxdisp, H, W]. The original ignores `stride` too."""
+    left, right = (_unit_length(x, num_groups) for x in (refimg_fea, targetimg_fea))
+    left = left * (left.size(1) // num_groups)  # makes the mean a sum
+    dtype = refimg_fea.dtype
+    return igev.build_gwc_volume(left.to(dtype), right.to(dtype), maxdisp, num_groups)

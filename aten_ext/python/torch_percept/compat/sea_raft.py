@@ -1,0 +1,42 @@
+"""Replaces SEA-RAFT's `corr.py`."""
+
+import math
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from torch_percept.compat import raft
+
+__all__ = ["CorrBlock"]
+
+
+class CorrBlock:
+    """RAFT's block, set by `args.corr_levels` and `args.corr_radius`.
+
+    The original halves `fmap2` by bilinear interpolation, which is the same 2x2 mean.
+    """
+
+    def __init__(self, fmap1: Tensor, fmap2: Tensor, args: Any) -> None:
+        self.num_levels = args.corr_levels
+        self.radius = args.corr_radius
+        self.args = args
+        self._block = raft.CorrBlock(fmap1, fmap2, self.num_levels, self.radius)
+
+    def __call__(self, coords: Tensor, dilation: Tensor | None = None) -> Tensor:
+        if dilation is not None:  # checked on its device, so that the host does not wait
+            torch._assert_async(
+                (dilation == 1).all(), "dilation must be all ones, as SEA-RAFT's is"
+            )
+        return self._block(coords)
+
+    @staticmethod
+    def corr(fmap1: Tensor, fmap2: Tensor, num_head: int) -> Tensor:
+        """The all-pairs volume [B, H, W, num_head, H2, W2]."""
+        heads = (fmap.unflatten(1, (num_head, -1)) for fmap in (fmap1, fmap2))
+        return torch.einsum("bgcyx,bgcvu->byxgvu", *heads) / math.sqrt(fmap1.size(1))
+
+    @property
+    def corr_pyramid(self) -> list[Tensor]:
+        """Each level's volume [B * H * W, 1, H2, W2], made anew."""
+        return self._block.corr_pyramid

@@ -1,0 +1,133 @@
+"""Replaces UniMatch's `matching.py`.
+
+The two global functions return all pairs by definition. They are here for the model's import line.
+"""
+
+import math
+
+import torch
+from torch import Tensor
+
+import torch_percept as tp
+from torch_percept._loader import ops
+from torch_percept.compat._types import at_least_float32, without_autocast
+from torch_percept.compat._windows import pixels, taps
+
+__all__ = [
+    "correlation_softmax_depth",
+    "global_correlation_softmax",
+    "global_correlation_softmax_stereo",
+    "local_correlation_softmax",
+    "local_correlation_softmax_stereo",
+    "local_correlation_with_flow",
+]
+
+# Points nearer to the second camera than this, or behind it, are projected as if from here.
+_NEAREST_DEPTH = 1e-3
+
+
+def _scale(features: Tensor) -> float:
+    return 1 / math.sqrt(features.size(1))
+
+
+def local_correlation_with_flow(
+    feature0: Tensor,
+    feature1: Tensor,
+    flow: Tensor | float,
+    local_radius: int,
+    padding_mode: str = "zeros",
+    dilation: float = 1,
+) -> Tensor:
+    """Scaled products [B, (2 radius + 1)², H, W] around each pixel plus its flow, y slowest."""
+    centres, radius = pixels(feature0) + flow, local_radius
+    if dilation != 1:
+        centres, radius = centres[:, None] + dilation * taps(radius, radius, centres), 0
+    return tp.lookup_correlation(
+        feature0, [feature1], centres, radius, padding=padding_mode, scale=_scale(feature0)
+    )
+
+
+def _match_in_window(feature0: Tensor, feature1: Tensor, ry: int, rx: int) -> tuple[Tensor, Tensor]:
+    """The expected offset [B, 2, H, W] and the probabilities [B, H * W, taps] of a softmax."""
+    patch = (2 * ry + 1, 2 * rx + 1)
+    logits = tp.correlation(feature0, feature1, patch_size=patch, scale=_scale(feature0))
+    centres = pixels(feature0[:1])
+    offsets = taps(ry, rx, centres)
+    x, y = (centres + offsets).unbind(1)
+    outside = (x < 0) | (x >= feature0.size(3)) | (y < 0) | (y >= feature0.size(2))
+    probabilities = logits.flatten(1, 2).masked_fill(outside, -math.inf).softmax(1)
+    flow = torch.stack([(probabilities * axis).sum(1) for axis in offsets.unbind(1)], 1)
+    return flow, probabilities.flatten(2).mT.contiguous()
+
+
+def local_correlation_softmax(
+    feature0: Tensor, feature1: Tensor, local_radius: int, padding_mode: str = "zeros"
+) -> tuple[Tensor, Tensor]:
+    """Flow [B, 2, H, W] and probabilities [B, H * W, taps]. Taps in the padding get none."""
+    return _match_in_window(feature0, feature1, local_radius, local_radius)
+
+
+def local_correlation_softmax_stereo(
+    feature0: Tensor, feature1: Tensor, local_radius: int
+) -> tuple[Tensor, Tensor]:
+    """Disparity [B, 1, H, W] and probabilities [B, H * W, 2 radius + 1]."""
+    flow, probabilities = _match_in_window(feature0, feature1, 0, local_radius)
+    return -flow[:, :1], probabilities
+
+
+def _sweep(intrinsics: Tensor, pose: Tensor, inverse_depths: Tensor) -> Tensor:
+    """[B, D, 2, H, W]: where the second camera sees each pixel at each depth."""
+    intrinsics, pose, inverse_depths = (
+        at_least_float32(x.detach()) for x in (intrinsics, pose, inverse_depths)
+    )
+    with without_autocast(pose):
+        # inv_ex does not wait for a GPU.
+        turn = intrinsics @ pose[:, :3, :3] @ torch.linalg.inv_ex(intrinsics).inverse
+        shift = intrinsics @ pose[:, :3, 3:]
+        rays = turn[..., :2] @ pixels(inverse_depths).flatten(2).to(turn.dtype) + turn[..., 2:]
+    points = rays[:, None] / inverse_depths.flatten(2)[:, :, None] + shift[:, None]
+    places = points[:, :, :2] / points[:, :, 2:].clamp(min=_NEAREST_DEPTH)
+    return places.unflatten(3, inverse_depths.shape[2:])
+
+
+def correlation_softmax_depth(
+    feature0: Tensor,
+    feature1: Tensor,
+    intrinsics: Tensor,
+    pose: Tensor,
+    depth_candidates: Tensor,
+    depth_from_argmax: bool = False,
+    pred_bidir_depth: bool = False,
+) -> tuple[Tensor, Tensor]:
+    """Inverse depth [B, 1, H, W], and the probabilities of the inverse depths [B, D, H, W]."""
+    if pred_bidir_depth:
+        feature0, feature1 = torch.cat([feature0, feature1]), torch.cat([feature1, feature0])
+        intrinsics, depth_candidates = (torch.cat([x, x]) for x in (intrinsics, depth_candidates))
+        pose = torch.cat([pose, torch.linalg.inv_ex(pose).inverse])
+    places = _sweep(intrinsics, pose, depth_candidates)
+    probabilities = ops._unnarrowed_lookup_correlation(
+        feature0, [feature1], places, [0, 0], scale=_scale(feature0)
+    ).softmax(1)
+    if depth_from_argmax:
+        return depth_candidates.gather(1, probabilities.argmax(1, keepdim=True)), probabilities
+    return (probabilities * depth_candidates).sum(1, keepdim=True), probabilities
+
+
+def global_correlation_softmax(
+    feature0: Tensor, feature1: Tensor, pred_bidir_flow: bool = False
+) -> tuple[Tensor, Tensor]:
+    """Flow [B, 2, H, W] and probabilities [B, H * W, H * W]. The way back doubles B."""
+    logits = feature0.flatten(2).mT @ feature1.flatten(2) * _scale(feature0)
+    probabilities = (torch.cat([logits, logits.mT]) if pred_bidir_flow else logits).softmax(2)
+    centres = pixels(feature0[:1]).to(probabilities.dtype)
+    matches = probabilities @ centres[0].flatten(1).T
+    return matches.mT.unflatten(2, feature0.shape[2:]) - centres, probabilities
+
+
+def global_correlation_softmax_stereo(feature0: Tensor, feature1: Tensor) -> tuple[Tensor, Tensor]:
+    """Disparity [B, 1, H, W], which is not negative, and probabilities [B, H, W, W]."""
+    logits = torch.einsum("bcyx,bcyu->byxu", feature0, feature1) * _scale(feature0)
+    x = torch.arange(feature0.size(3), dtype=torch.float32, device=feature0.device)
+    disparities = x[:, None] - x
+    probabilities = logits.masked_fill(disparities < 0, -math.inf).softmax(3)
+    return (probabilities * disparities).sum(3).unsqueeze(1), probabilities
