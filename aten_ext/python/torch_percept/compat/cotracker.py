@@ -49,8 +49,7 @@ class CorrBlock:
 
     def corr(self, targets: Tensor) -> None:
         """Sets the tracks' features [B, S, N, C], or [B, S, N, levels * C] if multiple."""
-        self._targets = narrowed(targets)
-        self.fmaps_pyramid = [narrowed(level) for level in self.fmaps_pyramid]
+        self._targets = targets.to(self.fmaps_pyramid[0].dtype)
 
     def sample(self, coords: Tensor) -> Tensor:
         """From [B, S, N, 2] to [B * N, S, levels * (2 radius + 1)²], with x slowest."""

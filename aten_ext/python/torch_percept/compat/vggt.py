@@ -40,8 +40,8 @@ class CorrBlock:
         The x of a tap varies slowest, and `coords` gets no gradient.
         """
         return look_up_tracks(
-            [narrowed(level) for level in self.fmaps_pyramid],
-            narrowed(targets),
+            self.fmaps_pyramid,
+            targets.to(self.fmaps_pyramid[0].dtype),
             coords.detach(),
             self.radius,
             self.padding_mode,
