@@ -41,6 +41,11 @@ TEST(Api, EveryCostVolumeHasGradients) {
        2},
       {[&](auto a, auto b) { return percept::FlowPyramid(a, b, 2, 1)(position); }, 2},
       {[&](auto a, auto b) { return percept::StereoPyramid(a, b)(position); }, 2},
+      {[&](auto a, auto b) {
+         return percept::lookup_correlation(a, {b}, position, 1,
+                                            {.groups = 2, .padding = "border"});
+       },
+       2},
       {[](auto a, auto b) { return percept::groupwise_cost_volume(a, b, 3, 2); }, 2},
       {[](auto a, auto b) { return percept::concat_cost_volume(a, b, 3); }, 1},
   };
@@ -51,6 +56,18 @@ TEST(Api, EveryCostVolumeHasGradients) {
     EXPECT_GT(sum.item<double>(), 1);
     EXPECT_NEAR(maps.grad().mul(maps).sum().item<double>(), degree * sum.item<double>(), 1e-9);
   }
+}
+
+TEST(Api, SamplesAndWarps) {
+  const at::Tensor image = at::rand({1, 2, 4, 6}), still = at::zeros({1, 2, 4, 6});
+  EXPECT_TRUE(percept::warp(image, still, "border").equal(image));
+  EXPECT_TRUE(percept::splat(image, still, std::nullopt, "zero").equal(image));
+  EXPECT_TRUE(percept::sample_patches(image, at::ones({1, 1, 2}), 1)[0][0][4].equal(
+      image[0].select(1, 1).select(1, 1)));
+  EXPECT_TRUE(percept::lookup_volume({image.unsqueeze(2)}, still.slice(1, 0, 1), 0).equal(image));
+  const at::Tensor fine =
+      percept::convex_upsample(at::ones({1, 1, 4, 6}), at::rand({1, 36, 4, 6}), 2);
+  EXPECT_NEAR(fine[0][0][3][5].item<float>(), 2, 1e-6);
 }
 
 TEST(Api, FindsAContour) {

@@ -168,6 +168,40 @@ TEST_F(Volumes, Pyramids) {
   }
 }
 
+TEST_F(Volumes, LookupOnEdges) {
+  namespace op = ops::lookup_correlation;
+  const std::int64_t queries[] = {1, 1, 7}, maps[] = {0, 1, 0};  // the last edge is void
+  Array indices({2, 3}), places({3, 1, 2, 7, 13});
+  for (int e = 0; e < 3; ++e) indices(0, e) = double(queries[e]), indices(1, e) = double(maps[e]);
+  for_each_index({3, 7, 13}, [&](const Shape& at) {
+    places(at[0], 0, 0, at[1], at[2]) = double(at[2]);
+    places(at[0], 0, 1, at[1], at[2]) = double(at[1]);
+  });
+  const DeviceArray coords(places, DType::kFloat32), both(indices, DType::kInt32);
+  ops::View<1> query_index = both.view<1>();
+  query_index.size[0] = 3, query_index.stride[0] = 1;
+  ops::View<1> map_index = query_index;
+  map_index.data = query_index.at<std::int32_t>(3);
+  const op::Inputs inputs{first, {&second, 1}, coords.view<5>(), query_index, map_index};
+
+  for (const std::int64_t radius : {0, 2}) {
+    const op::Params params{.radius = {0, radius}, .groups = 2, .scale = 0.5};
+    const Shape volume = listed(op::result_shape(inputs, params));
+    Array expected(volume);
+    for_each_index({2, 6, 2 * radius + 1, 7, 13}, [&](const Shape& at) {
+      expected(at[0], at[1] / 3 * (2 * radius + 1) + at[2], at[3], at[4]) +=
+          0.5 * f1(queries[at[0]], at[1], at[3], at[4]) *
+          read(f2, maps[at[0]], at[1], at[3], at[4] + at[2] - radius);
+    });
+    const Array grad = Array::random(volume, kDouble, 3);
+    const DeviceArray out(volume, kDouble), incoming(grad, kDouble, Layout::kGapped);
+    op::run(context, inputs, out.view<4>(), params);
+    op::backward(context, incoming.view<4>(), inputs, {grads.first, {&grads.second, 1}}, params);
+    EXPECT_TRUE(is_close(out.read(), expected, kDouble));
+    expect_gradients(dot(grad, expected));
+  }
+}
+
 TEST_F(Volumes, WhatIsWrongIsNamed) {
   const DeviceArray room({2, 1, 1, 7, 13}, kDouble);
   const auto expect_refusal = [&](const char* message, const auto& spoil) {

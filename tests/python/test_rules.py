@@ -95,8 +95,9 @@ def test_a_sum_beyond_float16_is_scaled_first(device, call):
 @every_cost_volume
 def test_a_missing_tensor_is_named(case):
     inputs = case.inputs("cpu")
+    in_a_list = r"'List\[Tensor\]' for argument 'maps'"  # PyTorch refuses that itself
     for index in range(len(inputs)):
-        with pytest.raises(RuntimeError, match=r"\w+ must be .* got an undefined tensor"):
+        with pytest.raises(RuntimeError, match=rf"\w+ must be .* an undefined tensor|{in_a_list}"):
             case(*inputs[:index], None, *inputs[index + 1 :])
 
 

@@ -24,7 +24,7 @@ measure(correlation "correlation forward, percept::ops" 600 percept::ops correla
 measure(voxelize_cuda "voxelize, percept::ops_cuda" 0 percept::ops_cuda voxelize)
 measure(correlation_cuda "correlation forward, percept::ops_cuda" 0 percept::ops_cuda correlation)
 measure(lidar_static "percept::lidar_static" 900 percept::lidar_static)
-foreach(name cost_volume_static norm_static contour_static static lidar_cuda_static cuda_static)
+foreach(name cost_volume_static sampling_static norm_static contour_static static lidar_cuda_static cuda_static)
   measure(${name} percept::${name} 0 percept::${name})
 endforeach()
 
