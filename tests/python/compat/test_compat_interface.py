@@ -168,6 +168,18 @@ def test_foundation_stereos_cosines_stay_in_float32(device):
     assert torch.equal(out, geometry(foundation_stereo, *inputs, dx))
 
 
+def test_unimatchs_flow_and_depth_are_float32_from_half_features(device):
+    x = call_inputs(device)[0].to(HALF)
+    intrinsics, pose = (torch.eye(n, device=device)[None] for n in (3, 4))
+    candidates = torch.ones(1, 3, 4, 6, device=device)
+    with torch.autocast(device, HALF):
+        flow, _ = unimatch.global_correlation_softmax(x, x)
+        depth, shares = unimatch.correlation_softmax_depth(x, x, intrinsics, pose, candidates)
+    assert flow.dtype == depth.dtype == shares.dtype == FULL
+    # Every candidate is the same point, so each has a third, which half precision cannot hold.
+    torch.testing.assert_close(shares, candidates / 3)
+
+
 X = torch.ones(1, 4, 4, 4)
 
 

@@ -105,9 +105,10 @@ def correlation_softmax_depth(
         intrinsics, depth_candidates = (torch.cat([x, x]) for x in (intrinsics, depth_candidates))
         pose = torch.cat([pose, torch.linalg.inv_ex(pose).inverse])
     places = _sweep(intrinsics, pose, depth_candidates)
-    probabilities = ops._unnarrowed_lookup_correlation(
+    logits = ops._unnarrowed_lookup_correlation(
         feature0, [feature1], places, [0, 0], scale=_scale(feature0)
-    ).softmax(1)
+    )
+    probabilities = at_least_float32(logits).softmax(1)
     if depth_from_argmax:
         return depth_candidates.gather(1, probabilities.argmax(1, keepdim=True)), probabilities
     return (probabilities * depth_candidates).sum(1, keepdim=True), probabilities
@@ -119,8 +120,8 @@ def global_correlation_softmax(
     """Flow [B, 2, H, W] and probabilities [B, H * W, H * W]. The way back doubles B."""
     logits = feature0.flatten(2).mT @ feature1.flatten(2) * _scale(feature0)
     probabilities = (torch.cat([logits, logits.mT]) if pred_bidir_flow else logits).softmax(2)
-    centres = pixels(feature0[:1]).to(probabilities.dtype)
-    matches = probabilities @ centres[0].flatten(1).T
+    centres = pixels(feature0[:1])
+    matches = probabilities @ centres[0].flatten(1).T.to(probabilities.dtype)
     return matches.mT.unflatten(2, feature0.shape[2:]) - centres, probabilities
 
 
