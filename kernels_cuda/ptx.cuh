@@ -67,6 +67,18 @@ __device__ __forceinline__ float pinned(float value) {
 }
 __device__ __forceinline__ double pinned(double value) { return value; }
 
+// base + index * stride, in one instruction. The compiler would widen the factors first.
+__device__ __forceinline__ const char* stepped(const char* base, unsigned index, unsigned stride) {
+  asm("mad.wide.u32 %0, %1, %2, %0;" : "+l"(base) : "r"(index), "r"(stride));
+  return as_global(base);
+}
+
+// Good to 2^-22. exp2f spends three more instructions on subnormal results.
+__device__ __forceinline__ float rough_exp2(float value) {
+  asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(value));
+  return value;
+}
+
 // Keeps a loop's loads inside it, where hoisting them would take more registers than there are.
 __device__ __forceinline__ void forget_memory() { asm volatile("" ::: "memory"); }
 

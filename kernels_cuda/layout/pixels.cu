@@ -5,6 +5,8 @@
 // and writes runs of 64 without going through shared memory.
 #include "kernels_cuda/layout/pixels.cuh"
 
+#include <climits>
+
 #include "kernels_cuda/runtime.cuh"
 
 namespace percept::cuda {
@@ -85,13 +87,12 @@ bool has_vector_planes(const View<4>& map) {
 PixelMap PixelMap::from(const View<4>& map, dispatch::Context& context) {
   const int height = static_cast<int>(map.size[2]), width = static_cast<int>(map.size[3]);
   const int bytes = element_size(map.dtype);
-  if (map.numel() == 0 || has_vectors_along(map, 1, kVectorBytes / bytes)) {
-    return {map.at<const char>(),
-            map.stride[0] * bytes,
-            map.stride[2] * bytes,
-            map.stride[3] * bytes,
-            height,
-            width};
+  const std::int64_t step = map.stride[width > 1 ? 3 : 2];
+  const bool is_even = height == 1 || map.stride[2] == width * step;
+  if (map.numel() == 0 ||
+      (has_vectors_along(map, 1, kVectorBytes / bytes) && is_even && step * bytes <= UINT_MAX)) {
+    return {map.at<const char>(), map.stride[0] * bytes, static_cast<unsigned>(step * bytes),
+            height, width};
   }
   const int vectors = vectors_per_pixel(map);
   const std::int64_t pixel = std::int64_t{vectors} * kVectorBytes, row = pixel * width;
@@ -108,7 +109,7 @@ PixelMap PixelMap::from(const View<4>& map, dispatch::Context& context) {
          : bytes == 4 ? pack_kernel<std::uint32_t>
                       : pack_kernel<std::uint64_t>,
          {ceil_div(warps * kWarp, kThreads), kThreads}, params);
-  return {params.packed, height * row, row, pixel, height, width};
+  return {params.packed, height * row, static_cast<unsigned>(pixel), height, width};
 }
 
 }  // namespace percept::cuda

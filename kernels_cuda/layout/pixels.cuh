@@ -7,6 +7,7 @@
 #include "dispatch/arithmetic.h"
 #include "dispatch/context.h"
 #include "dispatch/view.h"
+#include "kernels_cuda/ptx.cuh"
 #include "kernels_cuda/runtime.cuh"
 #include "kernels_cuda/storage.cuh"
 
@@ -16,17 +17,24 @@ inline int vectors_per_pixel(const dispatch::View<4>& map) {
   return static_cast<int>(dispatch::ceil_div(map.size[1] * element_size(map.dtype), kVectorBytes));
 }
 
-// Strides count bytes.
+// The pixels of an image are evenly spaced, so one number finds each. Strides count bytes.
 struct PixelMap {
   const char* data;
-  std::int64_t batch_stride, row_stride, pixel_stride;
+  std::int64_t batch_stride;
+  unsigned pixel_stride;
   int height, width;
 
   // Uses `map` in place where it already has this form, as the levels of a pyramid do.
   static PixelMap from(const dispatch::View<4>& map, dispatch::Context& context);
 
+  __device__ __forceinline__ unsigned index(int y, int x) const {
+    return static_cast<unsigned>(y) * width + x;
+  }
+  __device__ __forceinline__ const char* at(int batch, unsigned index) const {
+    return stepped(data + batch * batch_stride, index, pixel_stride);
+  }
   __device__ __forceinline__ const char* at(int batch, int y, int x) const {
-    return data + batch * batch_stride + y * row_stride + x * pixel_stride;
+    return at(batch, index(y, x));
   }
 
   __device__ __forceinline__ bool contains(int y, int x) const {

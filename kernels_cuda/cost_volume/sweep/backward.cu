@@ -1,6 +1,7 @@
-// The features' gradients of the sweep on CUDA. A warp takes a run (run.cuh), a few centres, one
-// level and a team's worth of pieces. It gathers for the pixels, which waits on the L1 cache, or
-// scatters to the points, which waits on the L2 cache's atomics; neighbours do both at once.
+// The features' gradients of the sweep on CUDA. A block takes a run (run.cuh), one level, a team's
+// worth of pieces and some centres. A lane adds up each corner's weight for as long as its point
+// stays, and only then multiplies: the point for the pixel's sum, and the pixel for the point's.
+// The L2 cache's atomics are the limit.
 #include "kernels_cuda/cost_volume/lookup/feature_sums.cuh"
 #include "kernels_cuda/cost_volume/sweep/run.cuh"
 
@@ -13,131 +14,93 @@ using dispatch::sweep_backward_stub;
 // The widest atomic.
 constexpr int kMostChannels = 4;
 
-// A pixel's sum is added to memory once for this many centres. More would leave too few warps.
-constexpr int kCentresPerWarp = 8;
-
 struct SweepBackwardParams {
   SweepPlan plan;
   FeatureSums sums;
   Extent centre_parts, piece_parts;
 };
 
-struct Share {
-  int first_centre, end_centre, level, group, channel;
-  bool exists;  // the last team's worth of pieces may be short
-};
+template <class T, int Piece>
+__global__ void __launch_bounds__(kSweepThreads, sizeof(T) == 8 ? 2 : 3)
+    sweep_backward_kernel(const __grid_constant__ SweepBackwardParams p) {
+  using Real = RealOf<T>;
+  __shared__ RunMemory<Real> memory;
+  const SweepPlan& plan = p.plan;
+  unsigned index = blockIdx.x;
+  const int first_centre = p.centre_parts.peel(index) * kCentresPerBlock;
+  const int first_piece = p.piece_parts.peel(index) * kTeam, level = plan.level_count.peel(index);
+  Run<T> run(plan, index, memory);
+  if (run.images.is_void()) return;
 
-template <class T, int Piece, class Real>
-__device__ __forceinline__ void gather_for_pixels(Run<T, kTeam>& run, const Share& share,
-                                                  const Accumulator& to) {
-  const PixelMap map = run.map(share.level, share.channel);
-  Real sums[kTeam][Piece] = {};
-#pragma unroll 1
-  for (int centre = share.first_centre; centre < share.end_centre; ++centre) {
-    Real grads[kTeam];
-    run.load(share.level, share.group, centre, grads);
-    run.place(centre, share.level);
-#pragma unroll
-    for (int step = 0; step < kTeam; ++step) {
-      const Corners<Real> corners = run.corners(step);
-#pragma unroll
-      for (int k = 0; k < 4; ++k) {
-        const auto point = corners.template load<T, Piece>(map, k);
-        const Real weight = corners.exists(k) ? grads[step] * corners.weight(k) : 0;
-#pragma unroll
-        for (int c = 0; c < Piece; ++c) sums[step][c] += weight * Real(point[c]);
-      }
-    }
-  }
-  const Adder<Real> adder(to, static_cast<int>(run.images.map));
-#pragma unroll
-  for (int step = 0; step < kTeam; ++step) {
-    if (share.exists && run.has_pixel(step))
-      adder.add(run.in_f1(step) * to.channels + share.channel, sums[step]);
-  }
-}
+  const bool exists = first_piece + run.member < plan.groups * plan.pieces;
+  const int piece = exists ? first_piece + run.member : 0, image = static_cast<int>(run.images.map);
+  const Vector<T, Piece> own = run.template pixel<Piece>(piece);
+  const PixelMap map = run.template map<Piece>(level, piece);
+  const Accumulator& of_level = p.sums.levels[level];
+  const Adder<Real> to_pixel(p.sums.f1, image), to_points(of_level, image);
+  const std::int64_t first_sum = of_level.pixel(image, 0, 0) + piece * Piece;
 
-// Neighbouring pixels share half their corners, and a shared point is the same corner of both. So a
-// lane keeps a sum for each corner, and adds it to memory only when another point takes its place.
-template <class T, int Piece, class Real>
-__device__ __forceinline__ void scatter_to_points(Run<T, kTeam>& run, const Share& share,
-                                                  const Accumulator& to) {
-  const int image = static_cast<int>(run.images.map);
-  const Adder<Real> adder(to, image);
-  Corners<Real> held{make_int4(-1, -1, -1, -1), {}};
-  Real sums[4][Piece] = {};
-  const auto move_to = [&](const Corners<Real>& next) {
+  Corners<Real> held{{{-1, -1, -1, -1}}, {}};
+  Real sum[Piece] = {};
+  const auto move_to = [&](const Vector<int, 4>& next) {
+    Vector<T, Piece> points[4];
+    bool leaves[4];
 #pragma unroll
     for (int k = 0; k < 4; ++k) {
-      if (next.row(k) == held.row(k) && next.column(k) == held.column(k)) continue;
-      if (share.exists && held.exists(k))
-        adder.add(to.pixel(image, held.row(k), held.column(k)) + share.channel, sums[k]);
-#pragma unroll
-      for (Real& sum : sums[k]) sum = 0;
+      leaves[k] = exists && next[k] != held.points[k] && held.points[k] >= 0;
+      points[k] =
+          load_vector<T, Piece>(map.at(0, held.points[k]), leaves[k] && to_pixel.is_wanted());
     }
-    held = next;
+#pragma unroll
+    for (int k = 0; k < 4; ++k) {
+      if (!leaves[k] || !to_points.is_wanted()) continue;
+      Real terms[Piece];
+#pragma unroll
+      for (int c = 0; c < Piece; ++c) terms[c] = held.weights[k] * Real(own[c]);
+      to_points.add(first_sum + std::int64_t{held.points[k]} * of_level.channels, terms);
+    }
+#pragma unroll
+    for (int k = 0; k < 4; ++k) {
+#pragma unroll
+      for (int c = 0; c < Piece; ++c) {
+        if (leaves[k]) sum[c] += held.weights[k] * Real(points[k][c]);
+      }
+      if (next[k] != held.points[k]) held.weights[k] = 0;
+    }
+    held.points = next;
   };
 
-  __syncwarp();
-  Vector<T, Piece> pixels[kTeam];
-#pragma unroll
-  for (int step = 0; step < kTeam; ++step)
-    pixels[step] = run.template features<Piece>(step, share.channel);
+  const int end = min(first_centre + kCentresPerBlock, plan.centres);
 #pragma unroll 1
-  for (int centre = share.first_centre; centre < share.end_centre; ++centre) {
-    Real grads[kTeam];
-    run.load(share.level, share.group, centre, grads);
-    run.place(centre, share.level);
+  for (int centre = first_centre; centre < end; centre += kSteps) {
+    run.place(centre, level);
+    run.stage_gradients(first_piece);
+    __syncthreads();
+#pragma unroll 1
+    for (int step = 0; step < run.steps(); ++step) {
+      const Corners<Real> corners = run.corners(step);
+      move_to(corners.points);
 #pragma unroll
-    for (int step = 0; step < kTeam; ++step) {
-      move_to(run.corners(step));
-#pragma unroll
-      for (int k = 0; k < 4; ++k) {
-        const Real weight = grads[step] * held.weight(k);
-#pragma unroll
-        for (int c = 0; c < Piece; ++c) sums[k][c] += weight * Real(pixels[step][c]);
-      }
+      for (int k = 0; k < 4; ++k) held.weights[k] += run.value(step) * corners.weights[k];
     }
+    __syncthreads();
   }
-  move_to({make_int4(-1, -1, -1, -1), {}});
-}
-
-template <class T, int Piece>
-__global__ void __launch_bounds__(kSweepThreads, sizeof(T) == 8 ? 1 : 2)
-    sweep_backward_kernel(const __grid_constant__ SweepBackwardParams p) {
-  const SweepPlan& plan = p.plan;
-  unsigned index = warp_in_grid() / 2;
-  Share share;
-  share.first_centre = p.centre_parts.peel(index) * kCentresPerWarp;
-  share.end_centre = min(share.first_centre + kCentresPerWarp, plan.centres);
-  unsigned piece = p.piece_parts.peel(index) * kTeam + threadIdx.x % kTeam;
-  share.level = plan.level_count.peel(index);
-  share.exists = piece < plan.groups * plan.pieces;
-  if (!share.exists) piece = 0;
-  share.channel = static_cast<int>(piece) * Piece;
-  plan.pieces.peel(piece);
-  share.group = static_cast<int>(piece);
-
-  Run<T, kTeam> run(plan, index);
-  if (run.images.is_void()) return;
-  const bool gathers = warp_in_grid() % 2 == 0;
-  const Accumulator& to = gathers ? p.sums.f1 : p.sums.levels[share.level];
-  if (to.sums == nullptr) return;
-  if (gathers) return gather_for_pixels<T, Piece, RealOf<T>>(run, share, to);
-  scatter_to_points<T, Piece, RealOf<T>>(run, share, to);
+  move_to({{-1, -1, -1, -1}});
+  if (exists && run.has_pixel() && to_pixel.is_wanted())
+    to_pixel.add(run.in_f1() * p.sums.f1.channels + piece * Piece, sum);
 }
 
 void sweep_backward(const dispatch::LookupBackwardArgs& args, dispatch::Context& context) {
   const SweepPlan plan(args, args.grad, kMostChannels, context);
   Gradients gradients(args.f1);
   const SweepBackwardParams params{plan, FeatureSums::start(args, gradients, context),
-                                   ceil_div<int>(plan.centres, kCentresPerWarp),
+                                   ceil_div<int>(plan.centres, kCentresPerBlock),
                                    ceil_div(plan.groups * plan.pieces, kTeam)};
-  const std::int64_t warps =
-      std::int64_t{2} * params.centre_parts * params.piece_parts * plan.level_count;
+  const Grid grid =
+      plan.grid(std::int64_t{params.centre_parts} * params.piece_parts * plan.level_count);
   with_stored(args.f1.dtype, [&]<class T>(T) {
     plan.with_piece<T, kMostChannels>([&]<int Piece>(std::integral_constant<int, Piece>) {
-      launch(context, sweep_backward_kernel<T, Piece>, plan.grid<RealOf<T>>(warps), params);
+      launch(context, sweep_backward_kernel<T, Piece>, grid, params);
     });
   });
   gradients.finish(context);
