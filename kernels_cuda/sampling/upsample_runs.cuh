@@ -182,9 +182,8 @@ struct UpsampleRun {
   __device__ __forceinline__ static Real power_of_e(Real value) {
     if constexpr (std::is_same_v<Real, double>) {
       return exp(value);
-    } else {  // __expf spends three more on subnormal results
-      asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(value) : "f"(value * std::numbers::log2e_v<float>));
-      return value;
+    } else {
+      return rough_exp2(value * std::numbers::log2e_v<float>);
     }
   }
   __device__ __forceinline__ static Real reciprocal(Real sum) {

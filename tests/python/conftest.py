@@ -16,6 +16,12 @@ def pytest_runtest_setup(item):
         give_up(f"CUDA is off: {tp.info().cuda_off_reason}")
 
 
+@pytest.fixture(autouse=True, scope="session")
+def _autograd_started():
+    """Tracing makes up a GPU. An engine that starts after that could not run in a forked worker."""
+    torch.ones(1, requires_grad=True).backward()
+
+
 @pytest.fixture(autouse=True)
 def _seeded():
     torch.manual_seed(0)

@@ -2,8 +2,6 @@
 //
 // A team places its site once and then goes through the channels, with the loads of all four
 // corners in flight together. On planes a team is one lane, so that a warp reads along a row.
-#include <cstdlib>
-
 #include "dispatch/stubs/sampling/bilinear.h"
 #include "kernels_cuda/ptx.cuh"
 #include "kernels_cuda/sampling/bilinear/channels.cuh"
@@ -20,10 +18,13 @@ struct GatherParams : dispatch::BilinearGatherArgs {
   bool out_has_runs, values_have_runs;
 };
 
-template <class T, bool Vectors, bool HasDots, int kAtOnce, int Blocks>
-__global__ void __launch_bounds__(kThreads, Blocks)
+template <class T, bool Vectors, bool HasDots>
+__global__ void __launch_bounds__(kThreads, sizeof(T) == 8 ? 2
+                                            : HasDots      ? 3
+                                                           : 4)
     gather_kernel(const __grid_constant__ GatherParams p) {
   using Real = RealOf<T>;
+  constexpr int kAtOnce = sizeof(T) == 8 ? 4 : 8;
   allow_next_kernel();
   const Place at = p.tiles.place(blockIdx.x);
   Real dots[kCorners] = {};
@@ -80,11 +81,6 @@ __global__ void __launch_bounds__(kThreads, Blocks)
   }
 }
 
-int knob(const char* name, int otherwise) {
-  const char* v = std::getenv(name);
-  return v ? std::atoi(v) : otherwise;
-}
-
 void gather(const dispatch::BilinearGatherArgs& args, dispatch::Context& context) {
   const std::int64_t images = args.image.size[0], channels = args.image.size[1];
   const int height = args.sites.height, width = args.sites.width;
@@ -95,7 +91,7 @@ void gather(const dispatch::BilinearGatherArgs& args, dispatch::Context& context
   // Teams suit vectors, and the calls whose sites alone would leave the GPU idle.
   int lanes_log2 = 0;
   if (image_has_runs && (out_has_runs || !args.out) && (values_have_runs || !args.values))
-    lanes_log2 = lanes_log2_for(channels, knob("G_LEAST", 8));
+    lanes_log2 = lanes_log2_for(channels, 8);
   const std::int64_t busy = std::int64_t{4} * kThreads * device_traits(context).multiprocessors;
   while (lanes_log2 < lanes_log2_for(channels, 8) && (images * height * width << lanes_log2) < busy)
     ++lanes_log2;
@@ -103,20 +99,8 @@ void gather(const dispatch::BilinearGatherArgs& args, dispatch::Context& context
   const GatherParams params{args, Tiles(images, height, width, lanes_log2), out_has_runs,
                             values_have_runs};
   with_access(args.image.dtype, image_has_runs, [&]<class T, bool V>(T, std::bool_constant<V>) {
-    const auto go = [&]<int N, int B>() {
-      launch(context,
-             args.dots ? gather_kernel<T, V, true, N, B> : gather_kernel<T, V, false, N, B>,
-             {params.tiles.blocks(), kThreads}, params);
-    };
-    if constexpr (std::is_same_v<T, float>) {
-      if (knob("G", 0) == 1) return go.template operator()<4, 4>();
-      if (knob("G", 0) == 2) return go.template operator()<4, 6>();
-    }
-    if constexpr (std::is_same_v<T, float> || std::is_same_v<T, __half>) {
-      if (knob("G", 0) == 3) return go.template operator()<8, 2>();
-      if (knob("G", 0) == 4) return go.template operator()<8, 4>();
-    }
-    go.template operator()<sizeof(T) == 8 ? 4 : 8, sizeof(T) == 8 ? 2 : 3>();
+    launch(context, args.dots ? gather_kernel<T, V, true> : gather_kernel<T, V, false>,
+           {params.tiles.blocks(), kThreads}, params);
   });
 }
 

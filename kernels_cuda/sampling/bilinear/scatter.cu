@@ -7,7 +7,6 @@
 // Only the sums around crowded cells are ever touched, and a smooth flow has few such cells or
 // none.
 #include <bit>
-#include <cstdlib>
 
 #include "dispatch/stubs/sampling/bilinear.h"
 #include "kernels_cuda/sampling/bilinear/channels.cuh"
@@ -115,14 +114,20 @@ __global__ void __launch_bounds__(kThreads) spill_kernel(const __grid_constant__
   }
 }
 
-// The sites that reach one pixel, less those of crowded cells. Each thread keeps its own list in
-// shared memory, without gaps, so that a warp takes only as many steps as its longest.
+// The sites that reach one pixel, less those of crowded cells, and their factors. Each thread keeps
+// its own list in shared memory, without gaps, so that a warp takes only as many steps as its
+// longest.
+template <class Real>
 class Arrivals {
  public:
-  static constexpr int kSharedBytes = kCorners * kSlots * kThreads * sizeof(unsigned);
+  static constexpr int kMost = kCorners * kSlots;
+  static constexpr int kSharedBytes = kMost * kThreads * (sizeof(unsigned) + sizeof(Real));
 
-  __device__ __forceinline__ Arrivals(const Cells& cells, const Place& at)
-      : sites_(reinterpret_cast<unsigned*>(shared_memory()) + threadIdx.x) {
+  __device__ __forceinline__ Arrivals(const ScatterParams& p, const Place& at)
+      : factors_(reinterpret_cast<Real*>(shared_memory()) + threadIdx.x),
+        sites_(reinterpret_cast<unsigned*>(factors_ - threadIdx.x + kMost * kThreads) +
+               threadIdx.x) {
+    const Cells& cells = p.cells;
     const std::int64_t own = cells.index(at.batch, at.y, at.x);
     const auto cell = [&](int corner) { return own - corner / 2 * cells.columns - corner % 2; };
     unsigned counts[kCorners], sites[kCorners][kSlots];
@@ -147,6 +152,7 @@ class Arrivals {
     }
   }
 
+  __device__ __forceinline__ Real& factor(int i) const { return factors_[i * kThreads]; }
   __device__ __forceinline__ unsigned site(int i) const { return sites_[i * kThreads]; }
   // Which corner of that site's cell the pixel is.
   __device__ __forceinline__ int corner(int i) const { return corners_ >> 2 * i & 3; }
@@ -164,6 +170,7 @@ class Arrivals {
     order(0, 1), order(2, 3), order(0, 2), order(1, 3), order(1, 2);
   }
 
+  Real* factors_;
   unsigned* sites_;
   unsigned corners_ = 0;  // two bits for each
 };
@@ -185,36 +192,49 @@ __device__ __forceinline__ void read_spilled(const Accumulator& from, const Plac
       : read(static_cast<const Real*>(from.sums), Real(1));
 }
 
-template <class T, bool Vectors, int kCollected, int Blocks>
-__global__ void __launch_bounds__(kThreads, Blocks)
+// A lane goes through this many channels with its arrivals, few or many at a time. All at once
+// would halve the resident blocks.
+constexpr int kChannelsPerLane = 32, kFew = 8, kMany = 16;
+
+template <class T, bool Vectors, int Count>
+__global__ void __launch_bounds__(kThreads, sizeof(T) == 8 ? 2 : 4)
     collect_kernel(const __grid_constant__ ScatterParams p) {
   using Real = RealOf<T>;
   allow_next_kernel();
   const Place at = p.tiles.place(blockIdx.x);
   await_previous_kernel();
   if (!at.exists) return;
-  const Arrivals arrivals(p.cells, at);
-  const Channels<T, kCollected> channels(at.part, at.lane, p.tiles.lanes(), p.image.size[1]);
-  Real sums[kCollected] = {};
-  if (arrivals.has_spills) read_spilled(p.spilled, at, channels, sums);
+  const Arrivals<Real> arrivals(p, at);
+  const Real divisor =
+      p.sites.divisor.totals ? p.sites.divisor.at<Real>(at.batch, at.y, at.x).value : 1;
+  constexpr int kTurns = kChannelsPerLane / Count;
+  Channels<T, Count> channels(at.part * kTurns, at.lane, p.tiles.lanes(), p.image.size[1]);
 #pragma unroll 1
-  for (int n = 0; n < arrivals.count; ++n) {
-    unsigned y = arrivals.site(n);
-    const int x = p.width.peel(y), corner = arrivals.corner(n);
-    T own[kCollected];
-    channels.load(own, p.values.at<const T>(at.batch, p.by_corner ? corner : 0, y, x),
-                  p.values.stride[1], Vectors);
-    const Real weight = p.sites.weight<Real>(at.batch, y, x);
-    const Real factor = p.sites.cell<Real>(at.batch, y, x).share(corner) * weight;
+  for (int turn = 0; turn < kTurns && channels.has(0); ++turn, channels.advance()) {
+    Real sums[Count] = {};
+    if (arrivals.has_spills) read_spilled(p.spilled, at, channels, sums);
+#pragma unroll 1
+    for (int n = 0; n < arrivals.count; ++n) {
+      unsigned y = arrivals.site(n);
+      const int x = p.width.peel(y), corner = arrivals.corner(n);
+      T own[Count];
+      channels.load(own, p.values.at<const T>(at.batch, p.by_corner ? corner : 0, y, x),
+                    p.values.stride[1], Vectors);
+      Real& factor = arrivals.factor(n);
+      if (turn == 0) {
+        const Real weight = p.sites.weight<Real>(at.batch, y, x);
+        factor = p.sites.cell<Real>(at.batch, y, x).share(corner) * weight;
+      }
 #pragma unroll
-    for (int i = 0; i < kCollected; ++i) sums[i] = fma(Real(own[i]), factor, sums[i]);
-  }
-  if (p.sites.divisor.totals) {
-    const Real divisor = p.sites.divisor.at<Real>(at.batch, at.y, at.x).value;
+      for (int i = 0; i < Count; ++i) sums[i] = fma(Real(own[i]), factor, sums[i]);
+    }
+    if (p.sites.divisor.totals) {
 #pragma unroll
-    for (Real& sum : sums) sum /= divisor;
+      for (Real& sum : sums) sum /= divisor;
+    }
+    channels.store(sums, p.image.at<T>(at.batch, 0, at.y, at.x), p.image.stride[1],
+                   p.image_has_runs);
   }
-  channels.store(sums, p.image.at<T>(at.batch, 0, at.y, at.x), p.image.stride[1], p.image_has_runs);
 }
 
 SumBound bound_spills(const dispatch::BilinearScatterArgs& args, dispatch::Context& context) {
@@ -223,11 +243,6 @@ SumBound bound_spills(const dispatch::BilinearScatterArgs& args, dispatch::Conte
   weights.include(args.sites.weights, context);
   const auto sites = static_cast<std::uint64_t>(args.sites.height) * args.sites.width;
   return {{values.get(), weights.get()}, static_cast<int>(std::bit_width(sites - 1))};
-}
-
-int knob(const char* name, int otherwise) {
-  const char* v = std::getenv(name);
-  return v ? std::atoi(v) : otherwise;
 }
 
 void scatter(const dispatch::BilinearScatterArgs& args, dispatch::Context& context) {
@@ -254,29 +269,28 @@ void scatter(const dispatch::BilinearScatterArgs& args, dispatch::Context& conte
   with_stored(args.image.dtype, [&]<class T>(T) {
     launch(context, file_kernel<RealOf<T>>, {params.tiles.blocks(), kThreads}, params);
 
-    params.tiles = Tiles(images, sites.height, sites.width,
-                         params.values_have_runs ? lanes_log2_for(channels, kSumRun)
-                                                 : lanes_log2_for(channels, knob("SPILL", 16)));
+    params.tiles = Tiles(
+        images, sites.height, sites.width,
+        params.values_have_runs ? lanes_log2_for(channels, kSumRun) : lanes_log2_for(channels, 16));
     const std::int64_t resident = std::int64_t{4} * device_traits(context).multiprocessors;
     launch(context, spill_kernel<T>,
            Grid{std::min(params.tiles.blocks(), resident), kThreads}.early(), params);
 
     const bool vectors = !args.by_corner && has_runs(args.values, kRunOf<T>);
     params.image_has_runs = has_runs(args.image, kRunOf<T>);
-    const auto go = [&]<int N, int B>() {
-      const int lanes_log2 = vectors && params.image_has_runs ? lanes_log2_for(channels, N) : 0;
-      params.tiles =
-          Tiles(images, height, width, lanes_log2, dispatch::ceil_div(channels, N << lanes_log2));
-      launch(context,
-             vectors ? collect_kernel<T, sizeof(T) < 8, N, B> : collect_kernel<T, false, N, B>,
-             Grid{params.tiles.blocks(), kThreads, Arrivals::kSharedBytes}.early(), params);
-    };
-    if constexpr (std::is_same_v<T, float> || std::is_same_v<T, __half>) {
-      if (knob("S", 0) == 1) return go.template operator()<8, 5>();
-      if (knob("S", 0) == 2) return go.template operator()<16, 3>();
-      if (knob("S", 0) == 3) return go.template operator()<32, 2>();
+    const int lanes_log2 = vectors && params.image_has_runs ? lanes_log2_for(channels, kMany) : 0;
+    params.tiles = Tiles(images, height, width, lanes_log2,
+                         dispatch::ceil_div(channels, kChannelsPerLane << lanes_log2));
+    auto kernel = collect_kernel<T, false, kFew>;
+    if constexpr (sizeof(T) < 8) {
+      if (vectors)
+        kernel = collect_kernel<T, true, kMany>;
+      else if (channels > kFew)
+        kernel = collect_kernel<T, false, kMany>;
     }
-    go.template operator()<sizeof(T) == 8 ? 8 : 16, sizeof(T) == 8 ? 2 : 4>();
+    launch(context, kernel,
+           Grid{params.tiles.blocks(), kThreads, Arrivals<RealOf<T>>::kSharedBytes}.early(),
+           params);
   });
 }
 

@@ -8,7 +8,9 @@ from support.case import Case, coordinates
 
 
 def _within(place, size, padding):
-    return place.clamp(0, size - 1) if padding == "border" and size > 0 else place
+    if padding != "border" or size == 0:
+        return place
+    return torch.where(place >= size - 1, size - 1, place.clamp(min=0))  # no slope at the last
 
 
 def definition(
