@@ -24,7 +24,8 @@ variable_list call_by_names(const std::string& name, const Values& arguments) {
   const c10::OperatorHandle op = handle_of(name);
   Stack stack;
   for (const c10::Argument& argument : op.schema().arguments()) {
-    stack.push_back(arguments.at(argument.name()));
+    const bool takes_default = argument.default_value() && !arguments.contains(argument.name());
+    stack.push_back(takes_default ? *argument.default_value() : arguments.at(argument.name()));
   }
   op.callBoxed(stack);
   variable_list results;

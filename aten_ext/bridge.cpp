@@ -4,6 +4,7 @@
 #include <ATen/detail/CUDAHooksInterface.h>
 #include <ATen/ops/empty.h>
 #include <ATen/ops/empty_like.h>
+#include <ATen/ops/empty_permuted.h>
 #include <c10/core/Allocator.h>
 #include <c10/core/DeviceGuard.h>
 #include <c10/core/impl/VirtualGuardImpl.h>
@@ -97,6 +98,11 @@ class TorchContext final : public dispatch::Context {
 
 at::Tensor aten::empty_result(c10::SymIntArrayRef shape, const at::TensorOptions& options) {
   return on_huge_pages(at::empty_symint(shape, options));
+}
+
+at::Tensor aten::empty_result(c10::SymIntArrayRef shape, at::IntArrayRef order,
+                              const at::TensorOptions& options) {
+  return on_huge_pages(at::empty_permuted_symint(shape, order, options));
 }
 
 at::Tensor aten::empty_result_like(const at::Tensor& model) {

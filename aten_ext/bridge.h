@@ -40,6 +40,10 @@ inline void compute_on(const at::Tensor& tensor, c10::function_ref<void(Context&
 // An uninitialised, contiguous result.
 at::Tensor empty_result(c10::SymIntArrayRef shape, const at::TensorOptions& options);
 
+// One whose dimensions are in this order in memory, the outermost first.
+at::Tensor empty_result(c10::SymIntArrayRef shape, at::IntArrayRef order,
+                        const at::TensorOptions& options);
+
 // One without gaps, whose dimensions are ordered in memory like those of `model`.
 at::Tensor empty_result_like(const at::Tensor& model);
 

@@ -63,16 +63,17 @@ PERCEPT_INLINE Vec<RealOf<Stored>> load(const Stored* source, std::int64_t count
   return load(lanes);
 }
 
-// Stores the first `count` lanes. Any count is safe.
+// Stores the first `count` lanes, `stride` apart. Any count is safe.
 template <class Stored>
-PERCEPT_INLINE void store(Stored* target, Vec<RealOf<Stored>> v, std::int64_t count) {
+PERCEPT_INLINE void store(Stored* target, Vec<RealOf<Stored>> v, std::int64_t count,
+                          std::int64_t stride = 1) {
   constexpr std::int64_t kCount = kLanes<RealOf<Stored>>;
-  if (count >= kCount) [[likely]] {
+  if (count >= kCount && stride == 1) [[likely]] {
     return store(target, v);
   }
   Stored lanes[kCount];
   store(lanes, v);
-  for (std::int64_t i = 0; i < count; ++i) target[i] = lanes[i];
+  for (std::int64_t i = 0; i < std::min(count, kCount); ++i) target[i * stride] = lanes[i];
 }
 
 // For the few values that are not worth a vector loop, and may be of any type.

@@ -26,6 +26,12 @@ AnyView packed_in_order(AnyView view, const std::array<int, 6>& order) {
   return view;
 }
 
+AnyView packed_channels_last(const AnyView& volume) {
+  std::array<int, 6> order{0, 1, 2, 3, 4, 5};
+  std::rotate(order.begin() + 1, order.begin() + volume.rank - 2, order.begin() + volume.rank);
+  return packed_in_order(volume, order);
+}
+
 // Orders the dimensions as the kernels expect, and merges those that both sides step through alike.
 void move_elements(Context& context, const AnyView& source, const AnyView& target, int fill) {
   if (target.numel() == 0) return;
@@ -63,8 +69,8 @@ bool is_contiguous(const AnyView& view) {
   return view.numel() == 0 || same_strides(view, packed_in_order(view, {0, 1, 2, 3, 4, 5}));
 }
 
-bool is_channels_last(const View<4>& map) {
-  return map.numel() == 0 || same_strides(map, packed_in_order(map, {4, 5, 0, 2, 3, 1}));
+bool is_channels_last(const AnyView& volume) {
+  return volume.numel() == 0 || same_strides(volume, packed_channels_last(volume));
 }
 
 bool has_no_gaps(const AnyView& view) {
@@ -93,6 +99,16 @@ void check_result(const Checks<>& check, Named<Views> result, Checks<>::Sizes sh
   check_result_type(check, result, shape, dtype);
   check.that(is_contiguous(result.tensor), result.name, " must be contiguous, got strides ",
              Checks<>::Sizes(result.tensor.stride, shape.size()));
+}
+
+AnyView checked_in_either_layout(const Checks<>& check, Named<Views> result, Checks<>::Sizes shape,
+                                 DType dtype) {
+  check_result_type(check, result, shape, dtype);
+  if (is_contiguous(result.tensor)) return packed_in_order(result.tensor, {0, 1, 2, 3, 4, 5});
+  check.that(is_channels_last(result.tensor), result.name,
+             " must be contiguous or channels-last, got strides ",
+             Checks<>::Sizes(result.tensor.stride, shape.size()));
+  return packed_channels_last(result.tensor);
 }
 
 void* scratch_for(Context& context, DType dtype, Checks<>::Sizes shape) {

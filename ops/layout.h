@@ -38,7 +38,7 @@ View<Rank> packed(const View<Rank>& dense) {
 
 // The strides of dimensions of size 1 never count.
 bool is_contiguous(const AnyView& view);
-bool is_channels_last(const View<4>& map);
+bool is_channels_last(const AnyView& volume);  // of [B, channels..., H, W]
 bool has_no_gaps(const AnyView& view);
 bool same_strides(const AnyView& a, const AnyView& b);
 
@@ -51,6 +51,17 @@ void check_result_type(const Checks<>& check, Named<Views> result, Checks<>::Siz
                        DType dtype);
 // It is contiguous too.
 void check_result(const Checks<>& check, Named<Views> result, Checks<>::Sizes shape, DType dtype);
+
+// Or else it is channels-last. Returns it with the usual strides on dimensions of size 1 too.
+AnyView checked_in_either_layout(const Checks<>& check, Named<Views> result, Checks<>::Sizes shape,
+                                 DType dtype);
+template <int Rank>
+View<Rank> checked_volume(const Checks<>& check, const char* name, View<Rank> result,
+                          const Shape<std::size_t{Rank}>& shape, DType dtype) {
+  std::copy_n(checked_in_either_layout(check, {name, result}, shape, dtype).stride, Rank,
+              result.stride);
+  return result;
+}
 
 void fill(Context& context, const AnyView& target, int value = 0);
 

@@ -5,6 +5,7 @@
 #include <percept/cost_volume.h>
 
 #include "aten_ext/bridge.h"
+#include "aten_ext/cost_volume/empty_volume.h"
 #include "aten_ext/cost_volume/lookup_tensors.h"
 #include "aten_ext/registration.h"
 
@@ -24,11 +25,11 @@ lookup::Params lookup_params(std::int64_t anchor, at::IntArrayRef radius, std::i
 
 Tensor lookup_forward(const Tensor& f1, at::TensorList levels, const Tensor& position,
                       std::int64_t anchor, at::IntArrayRef radius, std::int64_t dilation,
-                      bool bilinear, double scale) {
+                      bool bilinear, double scale, OptionalFormat format) {
   const auto params = lookup_params(anchor, radius, dilation, bilinear, scale);
   const Tensor places = in_a_known_type(position);
   const auto shape = lookup::checked_shape<Tensors>(f1, levels, places, params);
-  Tensor out = empty_result(shape, f1.options());
+  Tensor out = empty_volume(params.name(), shape, f1, format);
   compute_on(out, [&](Context& context) {
     lookup::run(context, view_of<4>(f1), views_of<4>(levels), view_of<4>(places), view_of<6>(out),
                 params);
@@ -56,22 +57,23 @@ std::vector<Tensor> lookup_backward(const Tensor& grad, const Tensor& f1, at::Te
 }
 
 Tensor call_lookup(const Tensor& f1, at::TensorList levels, const Tensor& position,
-                   const lookup::Params& p) {
+                   const lookup::Params& p, OptionalFormat format) {
   static const auto op = find_operator<decltype(lookup_forward)>("percept::_lookup");
   return op.call(f1, levels, position, static_cast<std::int64_t>(p.anchor),
-                 {p.radius.y, p.radius.x}, p.dilation, p.bilinear, p.scale);
+                 {p.radius.y, p.radius.x}, p.dilation, p.bilinear, p.scale, format);
 }
 
 Tensor sample(const Tensor& f1, const Tensor& f2, const Tensor& offset, at::IntArrayRef radius,
-              std::int64_t dilation, std::string_view mode, double scale) {
+              std::int64_t dilation, std::string_view mode, double scale, OptionalFormat format) {
   const ops::sample_cost_volume::Params params{pair_of("sample_cost_volume", "radius", radius),
                                                dilation, lookup::is_bilinear(mode), scale};
-  return call_lookup(f1, f2, offset, lookup::Params::of(params)).squeeze(1);
+  return call_lookup(f1, f2, offset, lookup::Params::of(params), format).squeeze(1);
 }
 
 Tensor look_up(const Tensor& f1, at::TensorList levels, const Tensor& coords, std::int64_t radius,
-               bool stereo) {
-  return call_lookup(f1, levels, coords, lookup::Params::of(ops::pyramid::Params{radius, stereo}))
+               bool stereo, OptionalFormat format) {
+  return call_lookup(f1, levels, coords, lookup::Params::of(ops::pyramid::Params{radius, stereo}),
+                     format)
       .flatten(1, 3);
 }
 
@@ -79,18 +81,20 @@ TORCH_LIBRARY_FRAGMENT(percept, m) {
   define_with_unnarrowed_twin<sample>(
       m,
       "sample_cost_volume(Tensor f1, Tensor f2, Tensor offset, int[2] radius=4, *, "
-      "int dilation=1, str mode=\"bilinear\", float scale=1.0) -> Tensor");
+      "int dilation=1, str mode=\"bilinear\", float scale=1.0, MemoryFormat? memory_format=None) "
+      "-> Tensor");
 
   Operator(m,
            "pyramid_lookup(Tensor f1, Tensor[] levels, Tensor coords, int radius=4, "
-           "bool stereo=False) -> Tensor")
+           "bool stereo=False, *, MemoryFormat? memory_format=None) -> Tensor")
       .composite<look_up>()
       .autocast(Cast::kWidest, {"f1", "levels"})
       .batch_first();
 
-  Operator(m,
-           "_lookup(Tensor f1, Tensor[] levels, Tensor position, int anchor, int[2] radius, "
-           "int dilation, bool bilinear, float scale) -> Tensor")
+  Operator(
+      m,
+      "_lookup(Tensor f1, Tensor[] levels, Tensor position, int anchor, int[2] radius, "
+      "int dilation, bool bilinear, float scale, *, MemoryFormat? memory_format=None) -> Tensor")
       .kernel<lookup_forward>()
       .gradient({.subject = "sample_cost_volume or a pyramid",
                  .backward = "_lookup_backward",
@@ -111,15 +115,27 @@ TORCH_LIBRARY_FRAGMENT(percept, m) {
 
 at::Tensor sample_cost_volume(const at::Tensor& f1, const at::Tensor& f2, const at::Tensor& offset,
                               Pair radius, std::int64_t dilation, std::string_view mode,
-                              double scale) {
+                              double scale, at::MemoryFormat memory_format) {
   static const auto op = aten::find_operator<decltype(aten::sample)>("percept::sample_cost_volume");
-  return op.call(f1, f2, offset, radius, dilation, mode, scale);
+  return op.call(f1, f2, offset, radius, dilation, mode, scale, memory_format);
+}
+
+at::Tensor sample_cost_volume(const at::Tensor& f1, const at::Tensor& f2, const at::Tensor& offset,
+                              Pair radius, std::int64_t dilation, std::string_view mode,
+                              double scale) {
+  return sample_cost_volume(f1, f2, offset, radius, dilation, mode, scale,
+                            at::MemoryFormat::Contiguous);
+}
+
+at::Tensor pyramid_lookup(const at::Tensor& f1, at::TensorList levels, const at::Tensor& coords,
+                          std::int64_t radius, bool stereo, at::MemoryFormat memory_format) {
+  static const auto op = aten::find_operator<decltype(aten::look_up)>("percept::pyramid_lookup");
+  return op.call(f1, levels, coords, radius, stereo, memory_format);
 }
 
 at::Tensor pyramid_lookup(const at::Tensor& f1, at::TensorList levels, const at::Tensor& coords,
                           std::int64_t radius, bool stereo) {
-  static const auto op = aten::find_operator<decltype(aten::look_up)>("percept::pyramid_lookup");
-  return op.call(f1, levels, coords, radius, stereo);
+  return pyramid_lookup(f1, levels, coords, radius, stereo, at::MemoryFormat::Contiguous);
 }
 
 }  // namespace percept

@@ -5,6 +5,7 @@
 #include <percept/cost_volume.h>
 
 #include "aten_ext/bridge.h"
+#include "aten_ext/cost_volume/empty_volume.h"
 #include "aten_ext/cost_volume/lookup_tensors.h"
 #include "aten_ext/registration.h"
 
@@ -54,12 +55,12 @@ struct GeneralInputs {
 Tensor general_forward(const Tensor& query, at::TensorList maps, const Tensor& coords,
                        at::IntArrayRef radius, OptionalIndex query_index, OptionalIndex map_index,
                        OptionalStrides strides, std::int64_t groups, std::string_view padding,
-                       std::string_view order, double scale) {
+                       std::string_view order, double scale, OptionalFormat format) {
   const auto params = general_params(radius, strides, groups, padding, order, scale);
   const GeneralInputs in{query, maps, in_a_known_type(coords), query_index.value_or(Tensor()),
                          map_index.value_or(Tensor())};
   const auto shape = in.checked_shape(params);
-  Tensor out = empty_result(shape, query.options());
+  Tensor out = empty_volume(general::kName, shape, query, format);
   in.compute([&](Context& context, const general::Inputs& views) {
     general::run(context, views, view_of<4>(out), params);
   });
@@ -101,7 +102,7 @@ TORCH_LIBRARY_FRAGMENT(percept, m) {
   const std::string arguments =
       "(Tensor query, Tensor[] maps, Tensor coords, int[2] radius=0, *, Tensor? query_index=None, "
       "Tensor? map_index=None, float[]? strides=None, int groups=1, str padding=\"zeros\", "
-      "str order=\"yx\", float scale=1.0) -> Tensor";
+      "str order=\"yx\", float scale=1.0, MemoryFormat? memory_format=None) -> Tensor";
   const Names indices{"query_index", "map_index"};
 
   Operator(m, "lookup_correlation" + arguments)
@@ -138,7 +139,7 @@ at::Tensor lookup_correlation(const at::Tensor& query, at::TensorList maps,
   return aten::general_operator().call(
       query, maps, coords, radius, given(options.query_index), given(options.map_index),
       options.strides.empty() ? aten::OptionalStrides() : options.strides, options.groups,
-      options.padding, options.order, options.scale);
+      options.padding, options.order, options.scale, options.memory_format);
 }
 
 }  // namespace percept

@@ -42,7 +42,7 @@ void blend(const dispatch::View<7>& out, Real scale, const Strip<Real>& strip, c
             tap = mul_add(dot, load(weights[kPoint] + slot), tap);
           });
           __builtin_prefetch(at + 2 * out.stride[4], 1);  // each tap's row starts cold
-          store(at, tap, count);
+          store(at, tap, count, out.stride[6]);
         });
   };
   if (below != 0) return blend_points(std::integral_constant<int, 4>{});

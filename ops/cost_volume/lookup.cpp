@@ -29,11 +29,12 @@ View<7> kernel_volume(const View<6>& volume, const Params& params) {
 void run(Context& context, const View<4>& f1, Levels levels, const View<4>& position,
          const View<6>& out, const Params& params) {
   const Call call(context);
-  check_result(Checks(params.name()), {"out", out},
-               checked_shape<Views>(f1, levels, position, params), f1.dtype);
+  const View<6> volume =
+      checked_volume(Checks(params.name()), "out", out,
+                     checked_shape<Views>(f1, levels, position, params), f1.dtype);
   if (out.numel() == 0) return;
   dispatch::lookup_stub(context, {kernel_inputs(context, f1, levels, position, params),
-                                  kernel_volume(packed(out), params)});
+                                  kernel_volume(volume, params)});
 }
 
 }  // namespace lookup
@@ -48,11 +49,9 @@ Shape<5> sample_cost_volume::result_shape(const View<4>& f1, const View<4>& f2,
 void sample_cost_volume::run(Context& context, const View<4>& f1, const View<4>& f2,
                              const View<4>& offset, const View<5>& out, const Params& params) {
   const auto general = lookup::Params::of(params);
-  check_result(Checks(general.name()), {"out", out}, result_shape(f1, f2, offset, params),
-               f1.dtype);
-  const lookup::Levels levels(&f2, 1);
-  lookup::run(context, f1, levels, offset,
-              reshaped(out, lookup::checked_shape<Views>(f1, levels, offset, general)), general);
+  const View<5> volume = checked_volume(Checks(general.name()), "out", out,
+                                        result_shape(f1, f2, offset, params), f1.dtype);
+  lookup::run(context, f1, {&f2, 1}, offset, unsqueezed(volume, 1), general);
 }
 
 Shape<4> pyramid::result_shape(const View<4>& f1, Levels levels, const View<4>& coords,
@@ -64,10 +63,11 @@ Shape<4> pyramid::result_shape(const View<4>& f1, Levels levels, const View<4>& 
 void pyramid::run(Context& context, const View<4>& f1, Levels levels, const View<4>& coords,
                   const View<4>& out, const Params& params) {
   const auto general = lookup::Params::of(params);
-  check_result(Checks(general.name()), {"out", out}, result_shape(f1, levels, coords, params),
-               f1.dtype);
+  const View<4> volume = checked_volume(Checks(general.name()), "out", out,
+                                        result_shape(f1, levels, coords, params), f1.dtype);
   lookup::run(context, f1, levels, coords,
-              reshaped(out, lookup::checked_shape<Views>(f1, levels, coords, general)), general);
+              unflattened(volume, 1, lookup::checked_shape<Views>(f1, levels, coords, general)),
+              general);
 }
 
 }  // namespace percept::ops

@@ -53,15 +53,19 @@ Shape<4> result_shape(const Inputs& in, const Params& params) {
 
 void run(Context& context, const Inputs& inputs, const View<4>& out, const Params& params) {
   const Call call(context);
-  check_result(Checks(kName), {"out", out}, result_shape(inputs, params), inputs.query.dtype);
+  const View<4> volume =
+      checked_volume(Checks(kName), "out", out, result_shape(inputs, params), inputs.query.dtype);
   if (out.numel() == 0) return;
   const dispatch::LookupInputs in = kernel_inputs(context, inputs, params);
-  if (is_sweep(params))
-    return dispatch::sweep_stub(context, {in, sweep_volume(out, inputs, params)});
+  if (is_sweep(params)) {
+    const View<4> planes = dense_place(context, volume.dtype, volume);
+    dispatch::sweep_stub(context, {in, sweep_volume(planes, inputs, params)});
+    return copy_unless_same(context, planes, volume);
+  }
   for (std::int64_t group = 0; group < params.groups; ++group) {
     const Call of_group(context);
-    dispatch::lookup_stub(context, {group_inputs(in, group, params),
-                                    group_volume(packed(out), group, inputs, params)});
+    dispatch::lookup_stub(
+        context, {group_inputs(in, group, params), group_volume(volume, group, inputs, params)});
   }
 }
 

@@ -11,14 +11,6 @@ View<4> ones_for(Context& context, const Sites& sites, DType real) {
 
 }  // namespace
 
-View<4> checked_map(const Checks<>& check, const char* name, const View<4>& view,
-                    const Shape<4>& shape, DType dtype) {
-  check_result_type(check, {name, view}, shape, dtype);
-  if (is_contiguous(view)) return packed(view);
-  check.that(is_channels_last(view), name, " must be contiguous or channels-last");
-  return channels_last(view.data, dtype, shape);
-}
-
 Sites sites_of_flow(Context& context, const View<4>& flow, const View<4>& image, Padding padding) {
   return {.positions = converted(context, real_type(flow.dtype), flow),
           .height = static_cast<int>(flow.size[2]),

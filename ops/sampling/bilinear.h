@@ -8,10 +8,6 @@ namespace percept::ops::bilinear {
 
 using dispatch::Sites;
 
-// A result or a gradient, checked, as the kernels take it.
-View<4> checked_map(const Checks<>& check, const char* name, const View<4>& view,
-                    const Shape<4>& shape, DType dtype);
-
 Sites sites_of_flow(Context& context, const View<4>& flow, const View<4>& image, Padding padding);
 Sites sites_of_patches(Context& context, const View<3>& coords, const View<4>& image,
                        const sample_patches::Params& params);

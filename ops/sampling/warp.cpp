@@ -25,7 +25,7 @@ void warp::run(Context& context, const View<4>& input, const View<4>& flow, cons
                const Params& params) {
   const Call call(context);
   const View<4> target =
-      bilinear::checked_map(Checks(kName), "out", out, result_shape(input, flow), input.dtype);
+      checked_volume(Checks(kName), "out", out, result_shape(input, flow), input.dtype);
   if (out.numel() == 0 || input.numel() == 0) return fill(context, out);
   dispatch::bilinear_gather_stub(
       context, {bilinear::sites_of_flow(context, flow, input, params.padding), input, target});
@@ -39,8 +39,8 @@ Shape<4> splat::result_shape(const View<4>& input, const View<4>& flow, const Vi
 void splat::run(Context& context, const View<4>& input, const View<4>& flow, const View<4>& weight,
                 const View<4>& out, const Params& params) {
   const Call call(context);
-  const View<4> target = bilinear::checked_map(
-      Checks(kName), "out", out, result_shape(input, flow, weight, params), input.dtype);
+  const View<4> target = checked_volume(Checks(kName), "out", out,
+                                        result_shape(input, flow, weight, params), input.dtype);
   if (out.numel() == 0) return;
   bilinear::scatter(context, {bilinear::sites_of_splat(context, input, flow, weight, params), input,
                               target, params.deterministic});

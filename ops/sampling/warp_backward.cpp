@@ -16,7 +16,7 @@ struct Wanted {
 
 View<4> checked_gradient(const Checks<>& check, const char* name, const View<4>& grad,
                          const View<4>& of) {
-  return Views::is_given(grad) ? bilinear::checked_map(check, name, grad, shape_of(of), of.dtype)
+  return Views::is_given(grad) ? checked_volume(check, name, grad, shape_of(of), of.dtype)
                                : View<4>{};
 }
 

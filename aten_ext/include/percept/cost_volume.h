@@ -17,6 +17,10 @@ PERCEPT_API at::Tensor sample_cost_volume(const at::Tensor& f1, const at::Tensor
                                           const at::Tensor& offset, Pair radius = 4,
                                           std::int64_t dilation = 1,
                                           std::string_view mode = "bilinear", double scale = 1.0);
+PERCEPT_API at::Tensor sample_cost_volume(const at::Tensor& f1, const at::Tensor& f2,
+                                          const at::Tensor& offset, Pair radius,
+                                          std::int64_t dilation, std::string_view mode,
+                                          double scale, at::MemoryFormat memory_format);
 
 // f1, f2 [B, C, H, W] -> [B, patch height, patch width, oH, oW].
 PERCEPT_API at::Tensor correlation(const at::Tensor& f1, const at::Tensor& f2, Pair kernel_size = 1,
@@ -40,6 +44,7 @@ struct LookupOptions {
   std::int64_t groups = 1;
   std::string_view padding = "zeros", order = "yx";
   double scale = 1.0;
+  at::MemoryFormat memory_format = at::MemoryFormat::Contiguous;
 };
 
 // query [Q, C, H, W], maps [F, C, H_l, W_l], coords [E, T, 2, H, W] or [E, 2, H, W] -> [E, levels *
@@ -59,6 +64,9 @@ PERCEPT_API std::tuple<at::Tensor, std::vector<at::Tensor>> build_pyramid(const 
 PERCEPT_API at::Tensor pyramid_lookup(const at::Tensor& f1, at::TensorList levels,
                                       const at::Tensor& coords, std::int64_t radius = 4,
                                       bool stereo = false);
+PERCEPT_API at::Tensor pyramid_lookup(const at::Tensor& f1, at::TensorList levels,
+                                      const at::Tensor& coords, std::int64_t radius, bool stereo,
+                                      at::MemoryFormat memory_format);
 
 // RAFT's lookup without an all-pairs volume. Build it once per image pair, and call it with coords
 // [B, 2, H, W] for [B, levels * taps, H, W].
@@ -71,8 +79,9 @@ class Pyramid {
     std::tie(f1_, levels_) = build_pyramid(f1, f2, levels, radius, Stereo);
   }
 
-  at::Tensor operator()(const at::Tensor& coords) const {
-    return pyramid_lookup(f1_, levels_, coords, radius_, Stereo);
+  at::Tensor operator()(const at::Tensor& coords,
+                        at::MemoryFormat memory_format = at::MemoryFormat::Contiguous) const {
+    return pyramid_lookup(f1_, levels_, coords, radius_, Stereo, memory_format);
   }
 
  private:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+import torch
 from torch import Tensor
 
 from torch_percept._loader import ops
@@ -26,6 +27,7 @@ def sample_cost_volume(
     dilation: int = 1,
     mode: str = "bilinear",
     scale: float = 1.0,
+    memory_format: torch.memory_format | None = None,
 ) -> Tensor:
     """Dot products of each pixel of `f1` with a window of `f2` around the pixel plus its offset.
 
@@ -37,12 +39,20 @@ def sample_cost_volume(
         dilation: The distance between taps.
         mode: "bilinear", or "nearest", which rounds each offset to floor(offset + 0.5).
         scale: Multiplies each sum before it is rounded to the result's type.
+        memory_format: With `torch.channels_last`, the results of each pixel lie side by side.
 
     Returns:
         [B, 2 ry + 1, 2 rx + 1, H, W], of the type of `f1`.
     """
     return ops.sample_cost_volume(
-        f1, f2, offset, int_pair("radius", radius), dilation=dilation, mode=mode, scale=scale
+        f1,
+        f2,
+        offset,
+        int_pair("radius", radius),
+        dilation=dilation,
+        mode=mode,
+        scale=scale,
+        memory_format=memory_format,
     )
 
 

@@ -18,7 +18,7 @@ def _products(f1: Size, volume: Size) -> int:
     return 2 * prod(f1[1:]) * prod(volume[:-2])
 
 
-def _forward(f1: Size, *_: Any, out_shape: Size) -> int:
+def _forward(f1: Size, *_: Any, out_shape: Size, **__: Any) -> int:
     return _products(f1, out_shape)
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+import torch
 from torch import Tensor
 
 from torch_percept._cost_volume import IntOrPair
@@ -24,6 +25,7 @@ def lookup_correlation(
     padding: str = "zeros",
     order: str = "yx",
     scale: float = 1.0,
+    memory_format: torch.memory_format | None = None,
 ) -> Tensor:
     """Dot products of each pixel of `query` with windows of taps in each of `maps`.
 
@@ -39,6 +41,7 @@ def lookup_correlation(
         padding: "zeros", or "border", which clamps each tap into the map.
         order: "yx" if the y of a tap varies slowest, or "xy".
         scale: Multiplies each sum before it is rounded to the result's type.
+        memory_format: With `torch.channels_last`, the results of each pixel lie side by side.
 
     Returns:
         [E, L * groups * T * (2 ry + 1) * (2 rx + 1), H, W], of the type of `query`.
@@ -55,4 +58,5 @@ def lookup_correlation(
         padding=padding,
         order=order,
         scale=scale,
+        memory_format=memory_format,
     )

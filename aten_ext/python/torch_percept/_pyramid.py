@@ -6,6 +6,8 @@ TorchScript compiles these classes. It knows no inheritance, so each stands alon
 import torch
 from torch import Tensor
 
+from torch_percept._scripting import MemoryFormat
+
 
 class FlowPyramid:
     """Built once per image pair, and called with positions at each iteration.
@@ -19,12 +21,14 @@ class FlowPyramid:
         self._f1, self._levels = torch.ops.percept.build_pyramid(f1, f2, levels, radius, False)
         self._radius = radius
 
-    def __call__(self, coords: Tensor) -> Tensor:
+    def __call__(self, coords: Tensor, memory_format: MemoryFormat | None = None) -> Tensor:
         """From [B, 2, H, W] positions (x, y) in `f2` to [B, levels * K * K, H, W].
 
         K is 2 * radius + 1. Within a level, the x of a tap varies slowest.
         """
-        return torch.ops.percept.pyramid_lookup(self._f1, self._levels, coords, self._radius, False)
+        return torch.ops.percept.pyramid_lookup(
+            self._f1, self._levels, coords, self._radius, False, memory_format=memory_format
+        )
 
 
 class StereoPyramid:
@@ -39,6 +43,8 @@ class StereoPyramid:
         self._f1, self._levels = torch.ops.percept.build_pyramid(f1, f2, levels, radius, True)
         self._radius = radius
 
-    def __call__(self, coords: Tensor) -> Tensor:
+    def __call__(self, coords: Tensor, memory_format: MemoryFormat | None = None) -> Tensor:
         """From [B, 1 or 2, H, W], whose channel 0 is x in `f2`, to [B, levels * K, H, W]."""
-        return torch.ops.percept.pyramid_lookup(self._f1, self._levels, coords, self._radius, True)
+        return torch.ops.percept.pyramid_lookup(
+            self._f1, self._levels, coords, self._radius, True, memory_format=memory_format
+        )

@@ -1,9 +1,14 @@
 """Lets TorchScript call the package's functions, where torch still has it."""
 
 from collections.abc import Callable
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 import torch
+
+if TYPE_CHECKING:
+    MemoryFormat = torch.memory_format
+else:  # what it is in a script
+    MemoryFormat = int
 
 Function = TypeVar("Function", bound=Callable[..., object])
 

@@ -26,7 +26,7 @@ struct LookupInputs {
 };
 
 struct LookupArgs : LookupInputs {
-  View<7> out;  // [E, L, T, taps y, taps x, H, W], unit stride along W
+  View<7> out;  // [E, L, T, taps y, taps x, H, W], in any layout
 };
 
 // A centre that is NaN gives the features no gradient.

@@ -7,12 +7,12 @@ from support import lookup_cases, reference, sampling_cases, warp_cases
 from support.case import Case, coordinates, offsets
 
 
-def flow_pyramid(f1, f2, coords, levels=4, radius=4):
-    return tp.FlowPyramid(f1, f2, levels, radius)(coords)
+def flow_pyramid(f1, f2, coords, levels=4, radius=4, **layout):
+    return tp.FlowPyramid(f1, f2, levels, radius)(coords, **layout)
 
 
-def stereo_pyramid(f1, f2, coords, levels=4, radius=4):
-    return tp.StereoPyramid(f1, f2, levels, radius)(coords)
+def stereo_pyramid(f1, f2, coords, levels=4, radius=4, **layout):
+    return tp.StereoPyramid(f1, f2, levels, radius)(coords, **layout)
 
 
 def batch_norm(x, residual, **options):

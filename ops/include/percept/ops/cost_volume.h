@@ -1,5 +1,7 @@
 // Cost volumes without a framework. docs/cost-volumes.md defines each one.
 //
+// A lookup's result may also be channels-last: all that lies between B and H is then innermost.
+//
 // Each `backward` takes `grad`, the gradient of the result, and fills the gradients that are not
 // absent. They have the shapes and types of what they belong to.
 #pragma once
