@@ -78,6 +78,12 @@ Names returned_for(const Derivative& derivative, const Values& arguments) {
   return names;
 }
 
+// An operator's results or their gradients, as the backward operator's `grad` takes them.
+IValue as_grad(const Derivative& derivative, const variable_list& tensors) {
+  const c10::Argument& grad = handle_of(derivative.backward).schema().arguments().front();
+  return grad.type()->kind() == c10::TypeKind::ListType ? IValue(tensors) : IValue(tensors.front());
+}
+
 // By the name of either operator. Written only while the library loads.
 std::map<std::string, Derivative>& derivatives() {
   static std::map<std::string, Derivative> all;
@@ -111,7 +117,6 @@ struct Call {
     context.saved_data["#operator"] = op;
     context.saved_data["#owners"] = std::move(owners);
     context.save_for_backward(std::move(tensors));
-    context.set_materialize_grads(false);
   }
 
   static Values load(const AutogradContext& context, const Derivative& derivative) {
@@ -150,7 +155,7 @@ struct Call {
     if (is_backward) {
       request.incoming = by_names(incoming, returned_for(derivative, arguments), arguments);
     } else {
-      request.arguments["grad"] = incoming.front();
+      request.arguments["grad"] = as_grad(derivative, incoming);
     }
     const c10::impl::ExcludeDispatchKeyGuard autocast_off(c10::autocast_dispatch_keyset);
     const auto formula = is_backward ? derivative.second : derivative.first;
@@ -195,9 +200,13 @@ void record(const std::string& op, Values arguments, c10::ArrayRef<IValue> resul
   node->is_variable_input_.assign(inputs.size(), true);
   Call::save(node->ctx_, op, arguments);
   node->save_variables_to_ctx();
+  const bool fills_in_zeros = !is_backward && results.front().isTensorList();
+  node->ctx_.set_materialize_grads(fills_in_zeros);
   for (const IValue& result : results) {
-    for_each_tensor(result,
-                    [&](const Tensor& tensor) { torch::autograd::set_history(tensor, node); });
+    for_each_tensor(result, [&](const Tensor& tensor) {
+      torch::autograd::set_history(tensor, node);
+      if (fills_in_zeros) node->output_info_.emplace_back(tensor);
+    });
   }
 #if __has_include(<torch/csrc/autograd/node_creation_hook.h>)
   torch::autograd::fire_node_creation_hooks(node);
@@ -292,7 +301,7 @@ Values differentiate_multilinear(const Request& request) {
     if (!arguments) continue;
     if (has(request.wanted, "grad")) {
       if (derivative.for_forward != nullptr) derivative.for_forward(*arguments);
-      add_to(sums, "grad", call_by_names(derivative.forward, *arguments).front());
+      add_to(sums, "grad", as_grad(derivative, call_by_names(derivative.forward, *arguments)));
     }
     Names others = request.wanted;
     std::erase_if(others, [&](const auto& name) { return name == "grad" || has(group, name); });

@@ -1,8 +1,7 @@
-// build_pyramid. Each level comes from an operator of its own, so that autograd adds up the levels'
-// gradients, and no graph is tied to the parity of the sizes.
+// build_pyramid. All levels come from one operator, so that one pass turns their gradients into
+// that of the map.
 #include "ops/cost_volume/pyramid.h"
 
-#include <ATen/ops/empty.h>
 #include <percept/cost_volume.h>
 
 #include "aten_ext/bridge.h"
@@ -17,7 +16,7 @@ using at::Tensor;
 using Pyramid = std::tuple<Tensor, std::vector<Tensor>>;
 
 Tensor empty_map(c10::SymIntArrayRef shape, const Tensor& like) {
-  return at::empty_symint(shape, like.options(), at::MemoryFormat::ChannelsLast);
+  return empty_result(shape, {0, 2, 3, 1}, like.options());
 }
 
 Tensor pool_forward(const Tensor& map, std::int64_t rows) {
@@ -33,7 +32,10 @@ Tensor pool_backward(const Tensor& grad, c10::SymInt height, c10::SymInt width, 
   Tensor out =
       empty_map({grad.sym_size(0), grad.sym_size(1), std::move(height), std::move(width)}, grad);
   compute_on(out, [&](Context& context) {
-    pyramid::pool_backward(context, view_of<4>(grad), {}, view_of<4>(out), static_cast<int>(rows));
+    Checks("_pool_level")
+        .shape_is({"grad", grad}, pyramid::checked_pooled_shape<Tensors>({"map", out}, rows));
+    const ops::View<4> levels[] = {{}, view_of<4>(grad)};
+    pyramid::pool_backward(context, levels, view_of<4>(out), static_cast<int>(rows));
   });
   return out;
 }
@@ -43,20 +45,48 @@ void keep_size(Values& call) {
   call["height"] = map.sym_size(2), call["width"] = map.sym_size(3);
 }
 
-// A channels-last copy, which the lookup reads in place. vmap knows no memory formats.
-Tensor packed(const Tensor& map) {
-  return map.permute({0, 2, 3, 1}).clone(at::MemoryFormat::Contiguous).permute({0, 3, 1, 2});
+// Level 0 is a channels-last copy, which the lookup reads in place.
+std::vector<Tensor> levels_forward(const Tensor& map, std::int64_t levels, bool stereo) {
+  const pyramid::Params params{0, stereo};
+  pyramid::check_build<Tensors>(map, map, levels, params);
+  std::vector<Tensor> maps{empty_map(map.sym_sizes(), map)};
+  while (std::ssize(maps) < levels) {
+    maps.push_back(empty_map(
+        pyramid::checked_pooled_shape<Tensors>({"map", maps.back()}, pyramid::pooled_rows(params)),
+        map));
+  }
+  compute_on(map, [&](Context& context) {
+    pyramid::build(context, view_of<4>(map), views_of<4>(maps), params);
+  });
+  return maps;
 }
+
+Tensor levels_backward(at::TensorList grad, bool stereo, bool channels_last) {
+  const Checks check("_levels");
+  check.in_range("the number of gradients", std::ssize(grad), 1, dispatch::kMaxLevels);
+  for (const Tensor& each : grad) {
+    ops::check_feature_map(check, {"grad", each});
+    check.same_device({"grad", each}, {"the first", grad[0]});
+  }
+  Tensor out = channels_last ? empty_map(grad[0].sym_sizes(), grad[0])
+                             : empty_result(grad[0].sym_sizes(), grad[0].options());
+  compute_on(out, [&](Context& context) {
+    pyramid::build_backward(context, views_of<4>(grad), view_of<4>(out), {0, stereo});
+  });
+  return out;
+}
+
+void keep_layout(Values& call) {
+  call["channels_last"] = TORCH_GUARD_OR_FALSE(tensor_in(call, "map").sym_stride(1).sym_eq(1));
+}
+
+void count_levels(Values& call) { call["levels"] = std::ssize(call.at("grad").toListRef()); }
 
 Pyramid build(const Tensor& f1, const Tensor& f2, std::int64_t levels, std::int64_t radius,
               bool stereo) {
-  static const auto pool = find_operator<decltype(pool_forward)>("percept::_pool_level");
-  const pyramid::Params params{radius, stereo};
-  pyramid::check_build<Tensors>(f1, f2, levels, params);
-  std::vector<Tensor> maps{packed(f2)};
-  while (std::ssize(maps) < levels)
-    maps.push_back(pool.call(maps.back(), pyramid::pooled_rows(params)));
-  return {packed(f1), std::move(maps)};
+  static const auto op = find_operator<decltype(levels_forward)>("percept::_levels");
+  pyramid::check_build<Tensors>(f1, f2, levels, {radius, stereo});
+  return {op.call(f1, 1, stereo).front(), op.call(f2, levels, stereo)};
 }
 
 TORCH_LIBRARY_FRAGMENT(percept, m) {
@@ -65,6 +95,21 @@ TORCH_LIBRARY_FRAGMENT(percept, m) {
       "build_pyramid(Tensor f1, Tensor f2, int levels=4, int radius=4, bool stereo=False) -> "
       "(Tensor, Tensor[])");
 
+  Operator(m, "_levels(Tensor map, int levels, bool stereo) -> Tensor[]")
+      .kernel<levels_forward>()
+      .gradient({.subject = "a pyramid",
+                 .backward = "_levels_backward",
+                 .of = {"map"},
+                 .linear_in = {{"map"}},
+                 .for_backward = keep_layout,
+                 .for_forward = count_levels})
+      .batch_first();
+
+  Operator(m, "_levels_backward(Tensor[] grad, bool stereo, bool channels_last) -> Tensor")
+      .kernel<levels_backward>()
+      .batch_first();
+
+  // One level from the one before, for drop-ins that keep level 0 in place, and in saved graphs.
   Operator(m, "_pool_level(Tensor map, int rows) -> Tensor")
       .kernel<pool_forward>()
       .gradient({.subject = "a pyramid",

@@ -43,15 +43,15 @@ void pool(const PoolArgs& given, dispatch::Context& context) {
            });
 }
 
-void pool_backward(const PoolArgs& args, dispatch::Context& context) {
-  fill_map(args.fine, context,
-           [args]<class Real>(Real, const auto& read, std::int64_t y, std::int64_t x) {
-             const std::int64_t row = y >> (args.rows - 1);
-             Vec<Real> share(0);
-             if (row < args.coarse.size[2] && x / 2 < args.coarse.size[3]) {
-               share = read(args.coarse, row, x / 2) * Vec<Real>(Real(0.5) / Real(args.rows));
+void pool_backward(const dispatch::PoolBackwardArgs& args, dispatch::Context& context) {
+  fill_map(args.target, context,
+           [&]<class Real>(Real, const auto& read, std::int64_t y, std::int64_t x) {
+             Vec<Real> sum(0);
+             for (int l = args.levels - 1; l >= 0; --l) {
+               sum *= Vec<Real>(Real(0.5) / Real(args.rows));
+               if (args.reaches(l, y, x)) sum += read(args.grads[l], args.row(l, y), x >> l);
              }
-             return args.addend ? share + read(args.addend, y, x) : share;
+             return sum;
            });
 }
 

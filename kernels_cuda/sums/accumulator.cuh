@@ -42,6 +42,9 @@ struct Accumulator {
   __device__ __forceinline__ std::int64_t pixel(int batch, int y, int x) const {
     return ((std::int64_t{batch} * height + y) * width + x) * channels;
   }
+  __device__ __forceinline__ std::int64_t pixel(int batch, unsigned index) const {
+    return (std::int64_t{batch} * height * width + index) * channels;
+  }
 };
 
 // A thread's access to one image of an accumulator.
@@ -49,9 +52,13 @@ template <class Real>
 class Adder {
  public:
   __device__ __forceinline__ Adder(const Accumulator& to, int image)
+      : Adder(to, image, to.bound.is_fixed_point()) {}
+
+  // For a kernel that knows which at compile time.
+  __device__ __forceinline__ Adder(const Accumulator& to, int image, bool fixed_point)
       : sums_(to.sums),
         channels_(to.channels),
-        fixed_point_(to.bound.is_fixed_point()),
+        fixed_point_(fixed_point),
         scale_(static_cast<Real>(to.scale)) {
     if (fixed_point_) per_quantum_ = 1 / to.bound.quantum(image);
   }

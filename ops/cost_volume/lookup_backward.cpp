@@ -12,13 +12,14 @@ void lookup::backward(Context& context, const View<6>& grad, const View<4>& f1, 
     check.floating({params.position_name(), position});
     check_result(check, {"the positions' gradient", grads.position}, position.size, position.dtype);
   }
-  dispatch::LookupBackwardArgs args{{}, kernel_volume(grad, params), {}, {}, false};
+  dispatch::LookupBackwardArgs args{};
   take_gradients(check, "the gradient of f1", f1, levels, grads, args);
   if (grad.numel() == 0) {
     for (const View<4>& of_level : grads.levels) fill(context, of_level);
     return;
   }
   static_cast<dispatch::LookupInputs&>(args) = kernel_inputs(context, f1, levels, position, params);
+  args.grad = kernel_volume(with_dense_rows(context, grad), params);
   if ((grads.f1 || !grads.levels.empty()) && f1.size[1] > 0)
     dispatch::lookup_backward_stub(context, args);
   if (!wants_position) return;

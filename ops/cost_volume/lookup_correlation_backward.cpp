@@ -26,15 +26,16 @@ void backward(Context& context, const View<4>& grad, const Inputs& inputs, const
   const bool wants_features = (all.grad_f1 || !grads.maps.empty()) && all.f1.size[1] > 0;
   const View<5> slopes =
       grads.coords ? lookup::slopes_for(context, grad.dtype, grads.coords) : View<5>{};
+  const View<4> rows = with_dense_rows(context, grad);
   if (is_sweep(params)) {
-    all.grad = sweep_volume(dense_as(context, grad.dtype, grad), inputs, params);
+    all.grad = sweep_volume(dense_as(context, grad.dtype, rows), inputs, params);
     if (wants_features) dispatch::sweep_backward_stub(context, all);
     if (slopes) dispatch::sweep_position_grad_stub(context, {all, all.grad, slopes});
   }
   for (std::int64_t group = 0; !is_sweep(params) && group < params.groups; ++group) {
     const Call of_group(context);
     dispatch::LookupBackwardArgs args{group_inputs(all, group, params),
-                                      group_volume(grad, group, inputs, params),
+                                      group_volume(rows, group, inputs, params),
                                       part_of(all.grad_f1, 1, group, params.groups),
                                       {},
                                       all.deterministic};

@@ -28,16 +28,24 @@ void check_levels(const Checks<>& check, const char* name, Levels levels, const 
 
 void pool(Context& context, const View<4>& fine, const View<4>& coarse, int rows) {
   if (coarse.numel() > 0)
-    dispatch::pool_stub(context, {with_dense_channels(context, fine), coarse, {}, rows});
+    dispatch::pool_stub(context, {with_dense_channels(context, fine), coarse, rows});
 }
 
-void pool_backward(Context& context, const View<4>& grad, const View<4>& addend,
-                   const View<4>& grad_fine, int rows) {
-  Checks("_pool_level")
-      .shape_is({"grad", grad}, checked_pooled_shape<Views>({"map", grad_fine}, rows));
-  if (grad_fine.numel() == 0) return;
-  dispatch::pool_backward_stub(context, {grad_fine, with_dense_channels(context, grad),
-                                         with_dense_channels(context, addend), rows});
+void pool_backward(Context& context, Levels grads, const View<4>& target, int rows) {
+  if (target.numel() == 0) return;
+  const bool writes_planes = is_contiguous(target) && context.device == dispatch::DeviceType::kCuda;
+  dispatch::PoolBackwardArgs args{{},
+                                  static_cast<int>(grads.size()),
+                                  rows,
+                                  writes_planes ? packed(target)
+                                  : is_channels_last(target)
+                                      ? channels_last(target.data, target.dtype, shape_of(target))
+                                      : scratch_map(context, target)};
+  for (int l = 0; l < args.levels; ++l) {
+    if (grads[l].numel() > 0) args.grads[l] = with_dense_channels(context, grads[l]);
+  }
+  dispatch::pool_backward_stub(context, args);
+  copy_unless_same(context, args.target, target);
 }
 
 Shape<4> level_shape(const View<4>& f2, std::int64_t level, const Params& params) {
@@ -62,14 +70,7 @@ void build_backward(Context& context, Levels grad_levels, const View<4>& grad_f2
                     const Params& params) {
   const Call call(context);
   check_levels(Checks(name_of(params)), "each level's gradient", grad_levels, grad_f2, params);
-  View<4> total = grad_levels.back();
-  for (std::size_t l = grad_levels.size() - 1; l-- > 0;) {
-    const View<4> finer =
-        l == 0 && is_channels_last(grad_f2) ? grad_f2 : scratch_map(context, grad_levels[l]);
-    pool_backward(context, total, grad_levels[l], finer, pooled_rows(params));
-    total = finer;
-  }
-  copy_unless_same(context, total, grad_f2);
+  pool_backward(context, grad_levels, grad_f2, pooled_rows(params));
 }
 
 }  // namespace percept::ops::pyramid

@@ -29,10 +29,9 @@ ShapeOf<F, 4> checked_pooled_shape(Named<F> map, std::int64_t rows) {
   return {map.size(0), map.size(1), map.size(2) / rows, map.size(3) / 2};
 }
 
-// One level from the one before, and back. What they write is channels-last. They take checked
-// arguments, within a Call.
+// These take checked arguments, within a Call. The first writes channels-last. The second takes the
+// gradients of the levels from 0 on, or absent views, and writes either layout.
 void pool(Context& context, const View<4>& fine, const View<4>& coarse, int rows);
-void pool_backward(Context& context, const View<4>& grad, const View<4>& addend,
-                   const View<4>& grad_fine, int rows);
+void pool_backward(Context& context, Levels grads, const View<4>& target, int rows);
 
 }  // namespace percept::ops::pyramid
