@@ -18,9 +18,11 @@ namespace percept::cuda {
 enum class Kernel : std::uint8_t {
   kSortedTiles,
   kRectangularTiles,
+  kLookupGroups,
   kLookupNarrow,
   kLookupWide,
   kLookupSpans,
+  kLookupBackwardKept,
   kLookupBackwardRegion,
   kLookupBackwardSpans,
   kSmallProducts,
@@ -38,9 +40,11 @@ enum class Kernel : std::uint8_t {
 inline constexpr std::string_view kKernelNames[] = {
     "lookup_tiles.sorted",
     "lookup_tiles.rectangles",
+    "lookup.groups",
     "lookup.narrow",
     "lookup.wide",
     "lookup.spans",
+    "lookup_backward.kept",
     "lookup_backward.region",
     "lookup_backward.spans",
     "shifted_products.small",

@@ -31,6 +31,8 @@ struct PackParams {
 template <class Bits>
 __global__ void __launch_bounds__(kThreads) pack_kernel(const __grid_constant__ PackParams p) {
   constexpr int kSide = kPerVector<Bits>;
+  allow_next_kernel();
+  await_previous_kernel();
   const View<4>& map = p.map;
   const int lane = threadIdx.x % kWarp;
   auto batch = static_cast<unsigned>(global_thread() / kWarp);
@@ -108,7 +110,7 @@ PixelMap PixelMap::from(const View<4>& map, dispatch::Context& context) {
          bytes == 2   ? pack_kernel<std::uint16_t>
          : bytes == 4 ? pack_kernel<std::uint32_t>
                       : pack_kernel<std::uint64_t>,
-         {ceil_div(warps * kWarp, kThreads), kThreads}, params);
+         Grid{ceil_div(warps * kWarp, kThreads), kThreads}.early(), params);
   return {params.packed, height * row, static_cast<unsigned>(pixel), height, width};
 }
 

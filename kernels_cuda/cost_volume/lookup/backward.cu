@@ -1,76 +1,125 @@
 // The features' gradients of the window lookup on CUDA.
 //
-// A block spreads the gradient of its tile's taps (tile.cuh) back over the spans, and adds the
-// features to each other's sums with those weights: on tensor cores (region_backward.cuh), or pixel
-// by pixel where the spans lie apart (span_backward.cuh).
+// A block spreads the gradient of half a tile's taps back over the spans (spread.cuh), and adds the
+// features to each other's sums with those weights: on tensor cores (backward_block.cuh), or pixel
+// by pixel (span_backward.cuh).
 #include <algorithm>
+#include <utility>
 
 #include "dispatch/stubs/cost_volume/lookup.h"
-#include "kernels_cuda/cost_volume/lookup/choose.cuh"
-#include "kernels_cuda/cost_volume/lookup/region_backward.cuh"
-#include "kernels_cuda/cost_volume/lookup/span_backward.cuh"
-#include "kernels_cuda/sums/gradients.cuh"
+#include "kernels_cuda/choice.h"
+#include "kernels_cuda/cost_volume/lookup/backward_block.cuh"
 
 namespace percept::cuda {
 namespace {
 
+using dispatch::ceil_div;
 using dispatch::lookup_backward_stub;
 
 template <class T>
 __global__ void __launch_bounds__(kTileThreads, kTileBlocksPerMultiprocessor)
-    lookup_backward_kernel(const __grid_constant__ BackwardParams p) {
-  const Tile tile(p.plan, blockIdx.x);
-  const Spans<RealOf<T>> spans(p.plan);
-  const Region region = tile.place(p.plan, spans.placements);
-  if (region.width == 0) return;
-  constexpr bool kHasCode = kAmpere && kSuitsTensorCores<T>;
-  const bool on_tensor_cores = kHasCode && p.plan.tensor_cores && tile.spans_overlap(region);
-  if (p.stages_weights || !on_tensor_cores) spread_into<T>(spans, p.plan, tile);
-  if (!on_tensor_cores) return span_backward<T>(p, tile, region, spans);
-  if constexpr (kHasCode) {
-#pragma unroll 1
-    for (int first = 0; first < region.points(); first += p.most_points) {
-      RegionBackward<T>(p, tile, region, spans, first).run();
-    }
+    span_backward_kernel(const __grid_constant__ BackwardParams p) {
+  unsigned index = blockIdx.x;
+  const int look = p.looks.peel(index);
+  SpanTile<T> tile(p.plan, index);
+  tile.place(look, 1);
+  const auto spans = tile.spans(look);
+  if (spans.placements.region.is_empty()) return;
+  spread_into<T>(spans);
+  span_backward<T>(spans, p.sums.f1, p.sums.levels[spans.level]);
+}
+
+template <class T, bool Keeps, bool FixedPoint>
+__global__ void __launch_bounds__(kTileThreads, kTileBlocksPerMultiprocessor)
+    region_backward_kernel(const __grid_constant__ RegionParams p) {
+  if constexpr (kAmpere) {
+    unsigned tile = blockIdx.x;
+    const int look = Keeps ? 0 : p.looks.peel(tile);
+    const int first_channel = p.channel_parts.peel(tile) * kBlockChannels;
+    BackwardBlock<T, Keeps, FixedPoint> block(p, tile, first_channel);
+    if constexpr (Keeps)
+      block.take_all_looks();
+    else
+      block.take_look(look);
   }
 }
 
-// Few regions have more, and what shared memory does not take is L1 cache. Turns of fewer would
-// spend their time on the pixels' sums.
-constexpr int kUsualRegionPoints = 512, kFewestPoints = 64;
-
 // As many as let two blocks share a multiprocessor, if `taken` bytes leave room for that.
-template <class T>
+template <class Matrix>
 int most_points(int taken, const DeviceTraits& device) {
+  // Few regions have more, and what shared memory does not take is L1 cache. Turns of fewer would
+  // spend their time on loading the pixels.
+  constexpr int kUsualRegionPoints = 512, kFewestPoints = 64;
   const int shared = device.shared_bytes_for(kTileBlocksPerMultiprocessor) - taken;
-  const int room = RegionBackward<T>::shared_bytes(kFewestPoints) <= shared
-                       ? shared
-                       : device.shared_bytes - taken;
+  const int room =
+      Matrix::shared_bytes(kFewestPoints) <= shared ? shared : device.shared_bytes - taken;
   int points = kUsualRegionPoints;
-  while (RegionBackward<T>::shared_bytes(points) > room) points -= 16;
+  while (Matrix::shared_bytes(points) > room) points -= 16;
   return points;
 }
 
+bool stages_weights(const LookupPlan& plan) {
+  return plan.window.border || plan.sorted.slots != nullptr;
+}
+
+template <class T, bool Keeps>
+void launch_regions(dispatch::LookupBackwardArgs args, const LookupPlan& plan, Gradients& gradients,
+                    dispatch::Context& context) {
+  const int channels = plan.vectors * kPerVector<T>,
+            channel_parts = ceil_div(channels, kBlockChannels);
+  const dispatch::View<4> written = Keeps ? std::exchange(args.grad_f1, {}) : dispatch::View<4>{};
+  const int with_spans = RegionTile<Keeps>::shared_bytes(plan);
+  const int first_site =
+      stages_weights(plan) ? with_spans : sizeof(typename RegionTile<Keeps>::Memory);
+  const int taken = first_site + kHalfTile * sizeof(Site);
+  const int points = most_points<Weights<T, Keeps>>(taken, device_traits(context));
+  launch(context,
+         args.deterministic ? region_backward_kernel<T, Keeps, true>
+                            : region_backward_kernel<T, Keeps, false>,
+         {2 * plan.tiles() * channel_parts * (Keeps ? 1 : plan.looks()), kTileThreads,
+          std::max(with_spans, taken + Weights<T, Keeps>::shared_bytes(points))},
+         {{plan, FeatureSums::start(args, gradients, context), plan.looks()},
+          stages_weights(plan),
+          first_site,
+          points,
+          channels,
+          channel_parts,
+          written,
+          has_vectors_along(written, 1, 4),
+          static_cast<float>(args.scale)});
+}
+
+Kernel choose_kernel(const dispatch::LookupBackwardArgs& args, const LookupPlan& plan,
+                     const dispatch::Context& context) {
+  const bool tensor_cores = has_tensor_cores(context, args.f1.dtype);
+  const bool is_in_one_slot =
+      !args.edges.query.index && args.f1.size[0] == args.position.size[0] && plan.centres == 1;
+  // Tensor cores truncate, which over several looks would cost float32 its accuracy.
+  const bool can_keep = tensor_cores && element_size(args.f1.dtype) == 2 && args.grad_f1 &&
+                        is_in_one_slot && !stages_weights(plan);
+  const bool fills_the_gpu = 2 * plan.tiles() >= device_traits(context).multiprocessors;
+  return choose(args.f1.dtype, args.f1.size,
+                {{Kernel::kLookupBackwardKept, can_keep, plan.looks() > 1 && fills_the_gpu},
+                 {Kernel::kLookupBackwardRegion, tensor_cores},
+                 {Kernel::kLookupBackwardSpans}});
+}
+
 void lookup_backward(const dispatch::LookupBackwardArgs& args, dispatch::Context& context) {
-  LookupPlan plan(args, args.grad, context);
-  plan.tensor_cores = choose_backward_kernel(args.f1, context) == Kernel::kLookupBackwardRegion;
-  const int slabs = dispatch::ceil_div(static_cast<int>(args.f1.size[1]), kSlab);
+  const LookupPlan plan(args, args.grad, context);
+  const Kernel kernel = choose_kernel(args, plan, context);
   Gradients gradients(args.f1);
-  BackwardParams params{plan,
-                        FeatureSums::start(args, gradients, context),
-                        args.window.border || plan.sorted.slots != nullptr,
-                        0,
-                        slabs,
-                        std::max(kTileWarps / (2 * slabs), 1)};
   with_stored(args.f1.dtype, [&]<class T>(T) {
-    int bytes = Spans<RealOf<T>>::shared_bytes(plan);
-    if (plan.tensor_cores) {
-      const int taken = params.stages_weights ? bytes : int{sizeof(Placements<float>)};
-      params.most_points = most_points<T>(taken, device_traits(context));
-      bytes = std::max(bytes, taken + RegionBackward<T>::shared_bytes(params.most_points));
+    if constexpr (sizeof(T) == 2) {
+      if (kernel == Kernel::kLookupBackwardKept)
+        return launch_regions<T, true>(args, plan, gradients, context);
     }
-    launch(context, lookup_backward_kernel<T>,
-           {plan.tiles() * plan.blocks_per_tile(), kTileThreads, bytes}, params);
+    if constexpr (kSuitsTensorCores<T>) {
+      if (kernel == Kernel::kLookupBackwardRegion)
+        return launch_regions<T, false>(args, plan, gradients, context);
+    }
+    launch(context, span_backward_kernel<T>,
+           {2 * plan.tiles() * plan.looks(), kTileThreads, SpanTile<T>::shared_bytes(plan)},
+           {plan, FeatureSums::start(args, gradients, context), plan.looks()});
   });
   gradients.finish(context);
 }

@@ -3,7 +3,7 @@
 // pipeline fills once.
 #pragma once
 
-#include "kernels_cuda/cost_volume/lookup/tile.cuh"
+#include "kernels_cuda/cost_volume/lookup/spans.cuh"
 #include "kernels_cuda/ptx.cuh"
 #include "kernels_cuda/storage.cuh"
 
@@ -15,22 +15,24 @@ class ChunkStream {
   // Warps stand two deep along the pixels. Along the points they take turns at units of 16, so
   // that a short last pass is shared evenly.
   static constexpr int kUnitPitch = kTileWarps / 2 * 16;
-  static constexpr int kUnitsPerWarp =
-      3;  // so that a stage is 256 rows, a multiple of those copied at once
+  // So that a stage is 256 rows, a multiple of those copied at once.
+  static constexpr int kUnitsPerWarp = 3;
   static constexpr int kPassPoints = kUnitsPerWarp * kUnitPitch;
-  static constexpr int kRows = kTilePixels + kPassPoints;
+  static constexpr int kRows = kHalfTile + kPassPoints;
   static constexpr int kChunkVectors = ChunkVectors;
   static constexpr int kStages = 2;  // a third would leave no room for a second block
   static constexpr int kRowBytes = kChunkVectors * kVectorBytes;
   static constexpr int kStageBytes = kRows * kRowBytes;
   static constexpr int kBytes = kStages * kStageBytes;
 
-  __device__ __forceinline__ ChunkStream(const LookupPlan& plan, const Tile& tile,
-                                         const Region& region, const Spans<float>& spans)
-      : plan_(plan), tile_(tile), region_(region), stages_(spans.end) {
+  __device__ __forceinline__ explicit ChunkStream(const Spans<float, kHalfTile>& spans)
+      : vectors_(spans.plan.vectors),
+        placements_(spans.placements),
+        points_(placements_.region.points()),
+        stages_(reinterpret_cast<char*>(spans.of(kHalfTile))) {
 #pragma unroll
     for (int i = 0; i < kPixelRowsPerThread; ++i) {
-      sources_[i] = spans.placements.features[own_row(i)];
+      sources_[i] = spans.slots.features[own_row(i)];
       live_ |= unsigned{sources_[i] != nullptr} << i;
     }
 #pragma unroll
@@ -54,7 +56,7 @@ class ChunkStream {
  private:
   static constexpr int kRowsAtOnce = kTileThreads / kChunkVectors;
   static constexpr int kRowsPerThread = kRows / kRowsAtOnce;
-  static constexpr int kPixelRowsPerThread = kTilePixels / kRowsAtOnce;
+  static constexpr int kPixelRowsPerThread = kHalfTile / kRowsAtOnce;
 
   __device__ __forceinline__ static int own_row(int i) {
     return threadIdx.x / kChunkVectors + i * kRowsAtOnce;
@@ -62,10 +64,10 @@ class ChunkStream {
 
   // Rows with no source keep whatever they held: their products are never looked at.
   __device__ __forceinline__ void fetch() {
-    if (first_point_ < region_.points()) {
+    if (first_point_ < points_) {
       if (first_vector_ == 0) aim_at_points();
       const int column = threadIdx.x % kChunkVectors;
-      const bool valid = first_vector_ + column < plan_.vectors;
+      const bool valid = first_vector_ + column < vectors_;
       const int along = valid ? (first_vector_ + column) * kVectorBytes : 0;
       char* target = stages_ + fetch_stage_ * kStageBytes + offset(own_row(0), column);
 #pragma unroll
@@ -74,27 +76,25 @@ class ChunkStream {
         copy_async(target + i * kRowsAtOnce * kRowBytes, sources_[i] + along, valid);
       }
       first_vector_ += kChunkVectors;
-      if (first_vector_ >= plan_.vectors) first_vector_ = 0, first_point_ += kPassPoints;
+      if (first_vector_ >= vectors_) first_vector_ = 0, first_point_ += kPassPoints;
     }
     commit_copies();
     fetch_stage_ = fetch_stage_ + 1 == kStages ? 0 : fetch_stage_ + 1;
   }
 
   __device__ __forceinline__ void aim_at_points() {
-    const PixelMap& map = plan_.levels[tile_.level];
     live_ &= (1U << kPixelRowsPerThread) - 1;
 #pragma unroll
     for (int i = kPixelRowsPerThread; i < kRowsPerThread; ++i) {
-      const int n = first_point_ + own_row(i) - kTilePixels;
-      const int2 point = region_.point(n);
-      sources_[i] = map.at(region_.map, point.y, point.x);
-      live_ |= unsigned{n < region_.points()} << i;
+      const int n = first_point_ + own_row(i) - kHalfTile;
+      sources_[i] = placements_.source.at(n, placements_.region.row(n));
+      live_ |= unsigned{n < points_} << i;
     }
   }
 
-  const LookupPlan& plan_;
-  const Tile& tile_;
-  const Region& region_;
+  const int vectors_;
+  const Placements<float, kHalfTile>& placements_;
+  const int points_;
   char* stages_;
   const char* sources_[kRowsPerThread];
   unsigned live_ = 0;  // a bit for each source that exists

@@ -1,73 +1,159 @@
 // The window lookup on CUDA, all levels in one launch.
 //
 // f1 and the levels are packed pixel by pixel unless they already are (pixels.cuh). A block takes a
-// tile, a level and a pane (plan.cuh). It leaves the dot products at integer points in shared
-// memory (tile_dots.cuh), and blends them into taps there.
+// tile through some looks (plan.cuh). It leaves the dot products at integer points in shared memory
+// (tile_dots.cuh), and blends them into taps there.
 #include "dispatch/stubs/cost_volume/lookup.h"
 
-#include "kernels_cuda/cost_volume/lookup/choose.cuh"
-#include "kernels_cuda/cost_volume/lookup/tile.cuh"
 #include "kernels_cuda/cost_volume/lookup/tile_dots.cuh"
-#include "kernels_cuda/runtime.cuh"
-#include "kernels_cuda/storage.cuh"
 
 namespace percept::cuda {
 namespace {
 
+using dispatch::ceil_div;
 using dispatch::lookup_stub;
 
-struct LookupParams {
-  LookupPlan plan;
-  double scale;
+// One pixel's. Every layout rounds alike.
+template <class Real>
+class Blend {
+ public:
+  template <int Pixels>
+  __device__ __forceinline__ Blend(const Spans<Real, Pixels>& spans, int slot, Real scale)
+      : fx_(spans.placements.fx[slot]),
+        upper_(scale * (1 - spans.placements.fy[slot])),
+        lower_(scale * spans.placements.fy[slot]) {}
+
+  __device__ __forceinline__ Real along_x(Real left, Real right) const {
+    return fma(right, fx_, left * (1 - fx_));
+  }
+  __device__ __forceinline__ Real along_y(Real above, Real below) const {
+    return fma(lower_, below, upper_ * above);
+  }
+
+ private:
+  Real fx_, upper_, lower_;
 };
 
-template <class T, class Stream>
-__global__ void __launch_bounds__(kTileThreads, kTileBlocksPerMultiprocessor)
-    lookup_kernel(const __grid_constant__ LookupParams p) {
-  using Real = RealOf<T>;
-  const LookupPlan& plan = p.plan;
-  const Tile tile(plan, blockIdx.x);
-  const Spans<Real> spans(plan);
-  tile_dots<T, Stream>(plan, tile, spans);
-
-  const int pixel = threadIdx.x % kTilePixels;
-  if (spans.placements.in_volume[pixel] < 0) return;
-  const Real fy = spans.placements.fy[pixel], fx = spans.placements.fx[pixel];
-  const Real upper = Real(p.scale) * (1 - fy), lower = Real(p.scale) * fy;
-  const dispatch::WindowAxis y = plan.window.y, x = plan.window.x;
-  const auto along_x = [&](const Real* left) {
-    return x.blends ? left[0] * (1 - fx) + left[1] * fx : left[0] * (1 - fx);
-  };
-
-  // A thread walks down a column of taps.
-  for (int j = threadIdx.x / kTilePixels; j < tile.taps_x; j += kThreadsPerPixel) {
-    const Real* dot = spans.values + pixel * plan.span_pitch + j * x.dilation;
-    T* out = spans.placements.template tap<T>(plan, pixel, j);
-    if (y.blends && y.dilation == 1) {  // each row of points serves two taps
-      Real above = along_x(dot);
-      for (int i = 0; i < tile.taps_y; ++i, out += plan.volume.stride[3]) {
-        const Real below = along_x(dot += tile.span_x);
-        *out = T(upper * above + lower * below);
-        above = below;
+// For a window without gaps. Lanes go along the pixels, and a thread walks down a few columns of
+// taps, so that each point serves four.
+template <class T, class Real, int Pixels>
+__device__ __forceinline__ void write_planes(const Spans<Real, Pixels>& spans, Real scale) {
+  constexpr int kThreadsPerPixel = Spans<Real, Pixels>::kThreadsPerPixel;
+  constexpr int kColumns = ceil_div(9, kThreadsPerPixel);  // radius 4 in one turn
+  const int slot = threadIdx.x % Pixels, turn = warp_in_block() * kWarp / Pixels;
+  if (spans.slots.in_volume[slot] < 0) return;
+  const Blend<Real> blend(spans, slot, scale);
+  const std::int64_t* stride = spans.plan.volume.stride;
+  const auto step = static_cast<unsigned>(stride[4] * sizeof(T));
+#pragma unroll 1
+  for (int left = turn * kColumns; left < spans.taps_x; left += kThreadsPerPixel * kColumns) {
+    const int count = spans.taps_x - left;
+    const auto along_x = [&](const Real* dots, Real(&to)[kColumns]) {
+      Real row[kColumns + 1];
+#pragma unroll
+      for (int k = 0; k <= kColumns; ++k) row[k] = dots[k];  // past the last tap, anything will do
+#pragma unroll
+      for (int k = 0; k < kColumns; ++k) to[k] = blend.along_x(row[k], row[k + 1]);
+    };
+    const Real* dots = spans.of(slot) + left;
+    T* out = spans.template tap<T>(slot, left);
+    Real upper[kColumns], lower[kColumns] = {};
+    along_x(dots, upper);
+#pragma unroll 2  // not 3, whose remainder nvcc 13.0 leaves out
+    for (int i = 0; i < spans.taps_y; ++i, out += stride[3]) {
+      if (spans.plan.window.y.blends) along_x(dots += spans.span_x, lower);
+#pragma unroll
+      for (int k = 0; k < kColumns; ++k) {
+        T* tap = reinterpret_cast<T*>(reinterpret_cast<char*>(out) + std::uint64_t{step} * k);
+        const T value = T(blend.along_y(upper[k], lower[k]));
+        if (k == 0 || k < count) *tap = value;
+        upper[k] = lower[k];
       }
-      continue;
-    }
-    for (int i = 0; i < tile.taps_y;
-         ++i, out += plan.volume.stride[3], dot += y.dilation * tile.span_x) {
-      *out = T(upper * along_x(dot) + (y.blends ? lower * along_x(dot + tile.span_x) : 0));
     }
   }
 }
 
+// For any window. If the pixels are the fastest, lanes go along those; otherwise along the taps, in
+// the order of memory.
+template <class T, class Real, int Pixels>
+__device__ __forceinline__ void write_taps(const Spans<Real, Pixels>& spans, Real scale) {
+  const dispatch::WindowAxis y = spans.plan.window.y, x = spans.plan.window.x;
+  const std::int64_t* stride = spans.plan.volume.stride;
+  constexpr int kAtOnce = 3;  // radius 4 in one turn of a warp
+  const bool y_is_fast = stride[3] < stride[4], planar = stride[6] == 1;
+  const int taps = spans.taps_y * spans.taps_x, across = y_is_fast ? spans.taps_y : spans.taps_x;
+  const int first_slot = planar ? threadIdx.x % Pixels : threadIdx.x / kWarp,
+            slot_step = planar ? Pixels : kTileWarps;
+  const int first_tap = planar ? threadIdx.x / Pixels : threadIdx.x % kWarp,
+            tap_step = planar ? spans.kThreadsPerPixel : kWarp;
+#pragma unroll 1
+  for (int first = first_tap; first < taps; first += kAtOnce * tap_step) {
+    T* outs[kAtOnce];
+    int corners[kAtOnce];
+#pragma unroll
+    for (int k = 0; k < kAtOnce; ++k) {
+      const int tap = min(first + k * tap_step, taps - 1), slow = tap / across,
+                fast = tap - slow * across;
+      const int i = y_is_fast ? fast : slow, j = y_is_fast ? slow : fast;
+      outs[k] = pinned(spans.plan.volume.template at<T>(0, spans.level, 0, spans.first_tap_y + i,
+                                                        spans.first_tap_x + j));
+      corners[k] = i * y.dilation * spans.span_x + j * x.dilation;
+    }
+#pragma unroll 1
+    for (int slot = first_slot; slot < Pixels; slot += slot_step) {
+      const std::int64_t at = spans.slots.in_volume[slot];
+      const Blend<Real> blend(spans, slot, scale);
+      const auto along_x = [&](const Real* dot) {
+        return blend.along_x(dot[0], x.blends ? dot[1] : 0);
+      };
+#pragma unroll
+      for (int k = 0; k < kAtOnce; ++k) {
+        const Real* dot = spans.of(slot) + corners[k];
+        const T value = T(blend.along_y(along_x(dot), y.blends ? along_x(dot + spans.span_x) : 0));
+        if (at >= 0 && first + k * tap_step < taps) outs[k][at] = value;
+      }
+    }
+  }
+}
+
+template <class Dots>
+struct LookupParams {
+  LookupPlan plan;
+  Dots dots;
+  int looks;     // of a block
+  Extent parts;  // blocks of a tile, which are neighbours and so find its pixels in the L2 cache
+  double scale;
+  bool has_planes;  // that write_planes() serves
+};
+
+template <class T, class Dots>
+__global__ void __launch_bounds__(kTileThreads, kTileBlocksPerMultiprocessor)
+    lookup_kernel(const __grid_constant__ LookupParams<Dots> p) {
+  unsigned index = blockIdx.x;
+  const int first = p.parts.peel(index) * p.looks;
+  typename Dots::Tile tile(p.plan, index);
+  p.dots.run(p.plan, tile, first, min(first + p.looks, p.plan.looks()), [&](const auto& spans) {
+    const auto scale = static_cast<RealOf<T>>(p.scale);
+    p.has_planes ? write_planes<T>(spans, scale) : write_taps<T>(spans, scale);
+  });
+}
+
 void lookup(const dispatch::LookupArgs& args, dispatch::Context& context) {
-  LookupPlan plan(args, args.out, context);
-  const Kernel kernel = choose_dots_kernel(plan, args.f1, context);
-  plan.tensor_cores = kernel != Kernel::kLookupSpans;
-  with_stored(args.f1.dtype, [&]<class T>(T) {
-    with_stream<T>(kernel, plan, [&]<class Stream>(std::type_identity<Stream>, int bytes) {
-      const Grid grid{plan.tiles() * plan.blocks_per_tile(), kTileThreads, bytes};
-      launch(context, lookup_kernel<T, Stream>, grid, {plan, args.scale});
-    });
+  const LookupPlan plan(args, args.out, context);
+  const dispatch::WindowAxis y = args.window.y, x = args.window.x;
+  const bool has_planes = args.out.stride[6] == 1 && x.dilation == 1 && x.blends &&
+                          (y.blends || y.taps == 1) &&
+                          args.out.stride[4] * element_size(args.out.dtype) <= UINT_MAX;
+  with_dots(plan, args.f1, context, [&]<class T, class Dots>(T, const Dots& dots) {
+    // As many as leave most multiprocessors their two blocks.
+    const std::int64_t tiles = plan.tiles() * (kTilePixels / Dots::kPixels);
+    int looks = Dots::Tile::kLooks;
+    while (looks > 1 &&
+           2 * tiles * ceil_div(plan.looks(), looks) < 3 * device_traits(context).multiprocessors)
+      looks /= 2;
+    const int parts = ceil_div(plan.looks(), looks);
+    launch(context, lookup_kernel<T, Dots>, {tiles * parts, kTileThreads, dots.shared_bytes(plan)},
+           {plan, dots, looks, parts, args.scale, has_planes});
   });
 }
 

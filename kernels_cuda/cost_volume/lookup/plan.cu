@@ -2,11 +2,25 @@
 #include "kernels_cuda/cost_volume/lookup/plan.cuh"
 
 #include "dispatch/arithmetic.h"
-#include "kernels_cuda/cost_volume/lookup/choose.cuh"
+#include "kernels_cuda/choice.h"
 
 namespace percept::cuda {
 
+namespace {
+
 using dispatch::ceil_div;
+
+// Neighbours in a list of points look anywhere, and a patch alone leaves most of a tile empty.
+Kernel choose_tiles(const PackedInputs& in, const dispatch::View<4>& f1) {
+  const bool is_list = f1.size[2] == 1 || f1.size[3] == 1 || f1.size[2] * f1.size[3] < kTilePixels;
+  const bool suits =
+      in.window.anchor == dispatch::Anchor::kFlow && is_list && pixels_per_map(in) >= kTilePixels;
+  const bool fits = std::max(pixel_count(in), in.edges.map.images) <= SortedTiles::kMostPixels;
+  return choose(f1.dtype, f1.size,
+                {{Kernel::kSortedTiles, fits, suits}, {Kernel::kRectangularTiles}});
+}
+
+}  // namespace
 
 LookupPlan::LookupPlan(const dispatch::LookupInputs& in,
                        const dispatch::View<7>& result_or_gradient, dispatch::Context& context)
@@ -29,17 +43,22 @@ LookupPlan::LookupPlan(const dispatch::LookupInputs& in,
   panes_x = ceil_div(window.x.taps, pane_taps_x);
   span_pitch = static_cast<int>(span_y() * span_x()) | 1;
 
-  // Of 8 x 8 to 1 x 64, the tile with the smallest region under a constant offset, and no
-  // more rows than it needs.
-  const auto region = [&](int width_log2) {
-    return ((kTilePixels >> width_log2) - 1 + span_y()) * ((1 << width_log2) - 1 + span_x());
+  // From square to flat, the shape with the smallest region under a constant offset, and no more
+  // rows than it needs.
+  const auto best_width_log2 = [&](int pixels_log2, int rows) {
+    const auto region = [&](int width_log2) {
+      return ((1 << (pixels_log2 - width_log2)) - 1 + span_y()) *
+             ((1 << width_log2) - 1 + span_x());
+    };
+    int width_log2 = ceil_div(pixels_log2, 2);
+    while (width_log2 < pixels_log2 && (region(width_log2 + 1) < region(width_log2) ||
+                                        1 << (pixels_log2 - width_log2 - 1) >= rows)) {
+      ++width_log2;
+    }
+    return width_log2;
   };
-  tile_width_log2 = kTilePixelsLog2 / 2;
-  while (tile_width_log2 < kTilePixelsLog2 &&
-         (region(tile_width_log2 + 1) < region(tile_width_log2) ||
-          kTilePixels >> (tile_width_log2 + 1) >= f1.height)) {
-    ++tile_width_log2;
-  }
+  tile_width_log2 = best_width_log2(kTilePixelsLog2, sorted.slots != nullptr ? 1 : f1.height);
+  group_width_log2 = best_width_log2(kGroupPixelsLog2, kTilePixels >> tile_width_log2);
   tiles_y = ceil_div(f1.height, kTilePixels >> tile_width_log2);
   tiles_x = ceil_div(f1.width, 1 << tile_width_log2);
 }

@@ -1,17 +1,19 @@
-// A tile's share of the features' gradients, on tensor cores.
+// Half a tile's share of the features' gradients, on tensor cores.
 //
-// Laid over the tile's region, the weights (spread.cuh) are a matrix W[pixel][point] in shared
-// memory, and the gradients are W * points and W^T * pixels. Each warp takes one of these for a
-// slab of channels. No other warp wants its features, so they go straight from global memory to its
-// registers, and no barrier follows the one that completes W.
+// Laid over the points that the pixels need, the weights (spread.cuh) are a matrix W[pixel][point]
+// in shared memory, and the gradients are W * points and W^T * pixels. A warp takes one of these
+// for a slab of channels. No other warp wants its features, so they go straight from global memory
+// to its registers, and no barrier follows the one that completes W.
 #pragma once
 
-#include "kernels_cuda/cost_volume/lookup/backward_params.cuh"
 #include "kernels_cuda/cost_volume/lookup/spread.cuh"
-#include "kernels_cuda/cost_volume/lookup/tile.cuh"
+#include "kernels_cuda/sums/accumulator.cuh"
 #include "kernels_cuda/tensor_core.cuh"
 
 namespace percept::cuda {
+
+// The channels that a warp takes: their sums for all pixels are 64 registers of each lane.
+inline constexpr int kSlab = 32;
 
 // Where a pixel or a point is.
 struct Site {
@@ -53,19 +55,24 @@ class Features {
     return Fragment<T, Side::kRight>(raw);
   }
 
-  // Adds a product with these channels to 16 sites.
+  // Of a product with these channels: the lane's four of each sixteen, in row(2 * half).
+  __device__ __forceinline__ static void take_run(const Sums (&sums)[Units], int half, int sixteen,
+                                                  float (&run)[4]) {
+#pragma unroll
+    for (int k = 0; k < 4; ++k)
+      run[k] = sums[k / 2 % Units].values[k % 2][2 * half + (Units == 1 ? k / 2 : sixteen)];
+  }
+
+  // Adds such a product to 16 sites.
   __device__ __forceinline__ static void add(const Sums (&sums)[Units], const Adder<float>& adder,
                                              const Site* sites, int first_channel) {
 #pragma unroll
-    for (int i = 0; i < 4; i += 2) {
-      const std::int64_t site = sites[Sums::row(i)].sums;
+    for (int half = 0; half < 2; ++half) {
+      const std::int64_t site = sites[Sums::row(2 * half)].sums;
 #pragma unroll
       for (int sixteen = 0; sixteen < Units; ++sixteen) {
         float run[4];
-#pragma unroll
-        for (int k = 0; k < 4; ++k) {
-          run[k] = sums[k / 2 % Units].values[k % 2][i + (Units == 1 ? k / 2 : sixteen)];
-        }
+        take_run(sums, half, sixteen, run);
         adder.add_sixteen(site, first_channel + 16 * sixteen, run);
       }
     }
@@ -76,131 +83,113 @@ class Features {
   Vector<T, 2 * Units> rows_[2 * kPerWord];
 };
 
-template <class T>
-class RegionBackward {
+// Of all pixels, for one slab.
+using PixelSums = Sums[kHalfTile / 16][kSlab / 16];
+
+// W for some points of one look. Those are the region's; or with Keeps, if that has more than all
+// spans together, one span's after the other.
+// Keeps is whether the pixels' sums stay in registers all the while.
+template <class T, bool Keeps>
+class Weights {
  public:
-  // Beyond the placements, or the spans if the weights are staged there.
+  using Spans = cuda::Spans<float, kHalfTile>;
+
+  // With the points' sites.
   static constexpr int shared_bytes(int points) {
-    return (kTilePixels + points) * sizeof(Site) +
-           kTilePixels * transposed_pitch(points) * sizeof(T);
+    return points * sizeof(Site) + kHalfTile * transposed_pitch(points) * sizeof(T);
   }
 
-  // For the region's points from `first` on, as many as fit.
-  __device__ __forceinline__ RegionBackward(const BackwardParams& p, const Tile& tile,
-                                            const Region& region, const Spans<float>& spans,
-                                            int first)
-      : p_(p),
-        tile_(tile),
-        map_(region.map),
-        count_(min(region.points() - first, p.most_points)),
+  __device__ __forceinline__ static bool is_apart(const Spans& spans) {
+    return Keeps && !spans.placements.region.has_at_most(kHalfTile * spans.span_points());
+  }
+  __device__ __forceinline__ static int all_points(const Spans& spans) {
+    return is_apart(spans) ? kHalfTile * spans.span_points() : spans.placements.region.points();
+  }
+
+  // `room` is for `most` points. If `staged`, the spans hold the weights.
+  // Includes barriers, but none at its start.
+  __device__ __forceinline__ Weights(const Spans& spans, const Accumulator& level, bool staged,
+                                     int first, int count, int most, Site* room)
+      : count_(count),
         pitch_(dispatch::round_up(count_, 16) + 8),
-        pixels_(p.stages_weights ? reinterpret_cast<Site*>(spans.end)
-                                 : reinterpret_cast<Site*>(spans.values)),
-        points_(pixels_ + kTilePixels),
-        weights_(reinterpret_cast<T*>(points_ + p.most_points)) {
-    if (first > 0) __syncthreads();
-    list_sites(region, spans.placements, first);
-    clear_shared(weights_, kTilePixels * pitch_ * sizeof(T), kTileThreads);
+        points_(room),
+        weights_(reinterpret_cast<T*>(room + most)) {
+    const Region region = spans.placements.region;
+    const bool apart = is_apart(spans);
+#pragma unroll 1
+    for (int i = threadIdx.x; i < pitch_ - 8; i += kTileThreads) {  // those past the last weigh 0
+      const int n = first + min(i, count_ - 1);
+      const int2 point = apart ? point_of_a_span(spans, n) : region.point(n);
+      points_[i] = {spans.map().at(spans.slots.map, point.y, point.x),
+                    level.pixel(spans.slots.map, point.y, point.x)};
+    }
+    clear_shared(weights_, kHalfTile * pitch_ * sizeof(T), kTileThreads);
     __syncthreads();
-    const int2 origin = spans.placements.origin[spread_pixel()];
+
+    const int slot = threadIdx.x % kHalfTile, width = apart ? spans.span_x : region.width;
+    const int2 origin = spans.placements.origin[slot];
     const int top = origin.y - region.y, left = origin.x - region.x;
-    T* row = weights_ + spread_pixel() * pitch_;
-    const auto store = [&](int i, int j, float weight) {
-      const unsigned point = static_cast<unsigned>(top + i) * region.width + left + j - first;
-      store_shared_if(is_within(top + i, region.height) & is_within(left + j, region.width) &
-                          is_within(point, count_),
+    const unsigned corner =
+        (apart ? slot * spans.span_points() : static_cast<unsigned>(top) * width + left) - first;
+    T* row = weights_ + slot * pitch_;
+    const auto store = [&](bool counts, int i, int j, float weight) {
+      const unsigned point = corner + i * width + j;
+      store_shared_if(counts & is_within(top + i, region.height) &
+                          is_within(left + j, region.width) & is_within(point, count_),
                       row, point, T(weight));
     };
-    if (p.stages_weights) {
-      const float* span = spans.values + spread_pixel() * p.plan.span_pitch;
-      for (int i = threadIdx.x / kTilePixels; i < tile.span_y; i += kThreadsPerPixel) {
-        for (int j = 0; j < tile.span_x; ++j) store(i, j, span[i * tile.span_x + j]);
+    if (staged) {
+      for (int i = threadIdx.x / kHalfTile; i < spans.span_y; i += spans.kThreadsPerPixel) {
+        for (int j = 0; j < spans.span_x; ++j)
+          store(true, i, j, spans.of(slot)[i * spans.span_x + j]);
       }
     } else {
-      spread<T>(p.plan, tile, spans.placements, store);
+      spread<T, Keeps ? 5 : 10>(spans, store);
     }
     __syncthreads();
-  }
-
-  __device__ __forceinline__ void run() const {
-    const Adder<float> to_pixels(p_.sums.f1, map_);
-    const Adder<float> to_points(p_.sums.levels[tile_.level], map_);
-    for (int task = warp_in_block(); task < 2 * p_.slabs * p_.parts; task += kTileWarps) {
-      unsigned part = task / 2;
-      const int channel = p_.slabs.peel(part) * kSlab;
-      // Some warps wait for loads while others wait for atomics.
-      if ((task + task / kTileWarps) % 2 == 0) {
-        if (to_pixels.is_wanted()) sum_for_pixels(to_pixels, channel, part);
-      } else if (to_points.is_wanted()) {
-        sum_for_points(to_points, channel, part);
-      }
-    }
-  }
-
- private:
-  // Empty slots, and sites past the last point, weigh 0 and repeat another.
-  __device__ __forceinline__ void list_sites(const Region& region,
-                                             const Placements<float>& placements, int first) const {
-    if (const int slot = kTileThreads - 1 - threadIdx.x; slot < kTilePixels) {
-      const int pixel = placements.features[slot] != nullptr ? slot : 0;
-      pixels_[slot] = {placements.features[pixel], placements.in_f1[pixel] * p_.sums.f1.channels};
-    }
-#pragma unroll 1
-    for (int n = threadIdx.x; n < pitch_ - 8; n += kTileThreads) {
-      const int2 point = region.point(first + min(n, count_ - 1));
-      points_[n] = {p_.plan.levels[tile_.level].at(map_, point.y, point.x),
-                    p_.sums.levels[tile_.level].pixel(map_, point.y, point.x)};
-    }
   }
 
   // The sums of all pixels stay in registers while the points go by.
-  __device__ __forceinline__ void sum_for_pixels(const Adder<float>& adder, int first_channel,
-                                                 int part) const {
+  __device__ __forceinline__ void sum_for_pixels(PixelSums& sums, int first_channel,
+                                                 int channels) const {
     using Points = Features<T, kSlab / 16>;
-    const int channel = Points::lane_channel(first_channel, p_.sums.f1.channels);
-    const int step = p_.parts * kStepDepth<T>, first = part * kStepDepth<T>;
-    if (first >= count_) return;
+    const int channel = Points::lane_channel(first_channel, channels);
     const auto fetch = [&](int point) {
-      return Points(points_ + (point < count_ ? point : first), channel);
+      return Points(points_ + (point < count_ ? point : 0), channel);
     };
-    Sums sums[kTilePixels / 16][2];
-    Points next = fetch(first), after_next = fetch(first + step);
+    Points next = fetch(0), after_next = fetch(kStepDepth<T>);
 #pragma unroll 2
-    for (int point = first; point < count_; point += step) {
+    for (int point = 0; point < count_; point += kStepDepth<T>) {
       const Fragment<T, Side::kRight> features[] = {next.fragment(0), next.fragment(1)};
       next = after_next;
-      after_next = fetch(point + 2 * step);
+      after_next = fetch(point + 2 * kStepDepth<T>);
 #pragma unroll
-      for (int i = 0; i < kTilePixels / 16; ++i) {
+      for (int i = 0; i < kHalfTile / 16; ++i) {
         const auto weights = load_fragment<Side::kLeft>(weights_ + 16 * i * pitch_ + point, pitch_);
         sums[i][0].add_product(weights, features[0]);
         sums[i][1].add_product(weights, features[1]);
       }
     }
-#pragma unroll
-    for (int i = 0; i < kTilePixels / 16; ++i) {
-      Points::add(sums[i], adder, pixels_ + 16 * i, first_channel);
-    }
   }
 
-  // The features of all pixels stay in registers: in float32, half a slab's.
-  __device__ __forceinline__ void sum_for_points(const Adder<float>& adder, int slab,
-                                                 int part) const {
-    constexpr int kUnits = 4 / sizeof(T), kSteps = kTilePixels / kStepDepth<T>;
+  // The features of all pixels stay in registers, a slab's or half of that at a time. Of the units
+  // of points, it takes every `parts`-th.
+  __device__ __forceinline__ void sum_for_points(const Adder<float>& adder, const Site* pixels,
+                                                 int slab, int channels, int part,
+                                                 int parts) const {
+    constexpr int kUnits = Keeps ? 1 : 4 / sizeof(T), kSteps = kHalfTile / kStepDepth<T>;
     using Pixels = Features<T, kUnits>;
 #pragma unroll 1
-    for (int first = slab; first < min(slab + kSlab, p_.sums.f1.channels);
-         first += Pixels::kChannels) {
+    for (int first = slab; first < min(slab + kSlab, channels); first += Pixels::kChannels) {
       Fragment<T, Side::kRight> features[kSteps][kUnits];
 #pragma unroll
       for (int i = 0; i < kSteps; ++i) {
-        const Pixels pixels(pixels_ + i * kStepDepth<T>,
-                            Pixels::lane_channel(first, p_.sums.f1.channels));
+        const Pixels loaded(pixels + i * kStepDepth<T>, Pixels::lane_channel(first, channels));
 #pragma unroll
-        for (int unit = 0; unit < kUnits; ++unit) features[i][unit] = pixels.fragment(unit);
+        for (int unit = 0; unit < kUnits; ++unit) features[i][unit] = loaded.fragment(unit);
       }
 #pragma unroll 1
-      for (int point = 16 * part; point < count_; point += 16 * p_.parts) {
+      for (int point = 16 * part; point < count_; point += 16 * parts) {
         Sums sums[kUnits];
 #pragma unroll
         for (int i = 0; i < kSteps; ++i) {
@@ -215,10 +204,19 @@ class RegionBackward {
     }
   }
 
-  const BackwardParams& p_;
-  const Tile& tile_;
-  const int map_, count_, pitch_;
-  Site *const pixels_, *const points_;
+ private:
+  // One outside the level weighs 0, and the region's first stands in for it.
+  __device__ __forceinline__ static int2 point_of_a_span(const Spans& spans, int n) {
+    const int2 origin = spans.placements.origin[n / spans.span_points()];
+    const int index = n % spans.span_points(), y = origin.y + index / spans.span_x,
+              x = origin.x + index % spans.span_x;
+    return spans.map().contains(y, x)
+               ? make_int2(x, y)
+               : make_int2(spans.placements.region.x, spans.placements.region.y);
+  }
+
+  const int count_, pitch_;
+  Site* const points_;
   T* const weights_;
 };
 

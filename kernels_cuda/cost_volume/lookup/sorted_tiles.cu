@@ -59,7 +59,7 @@ struct SlotParams {
   int* slots;
 };
 
-// The pixels of map m start at place p of the path, and at tile p / 64 + m. That leaves enough
+// The pixels of map m start at place p of the path, and at tile p / 128 + m. That leaves enough
 // tiles before the next map's, with no sum over the maps.
 __global__ void __launch_bounds__(kThreads) slot_kernel(const __grid_constant__ SlotParams p) {
   await_previous_kernel();

@@ -2,44 +2,43 @@
 // warp takes a pixel and walks its span, and each lane two channels at a time.
 #pragma once
 
-#include "kernels_cuda/cost_volume/lookup/backward_params.cuh"
-#include "kernels_cuda/cost_volume/lookup/tile.cuh"
+#include "kernels_cuda/cost_volume/lookup/spans.cuh"
 #include "kernels_cuda/storage.cuh"
+#include "kernels_cuda/sums/accumulator.cuh"
 
 namespace percept::cuda {
 
-template <class T, class Real>
-__device__ __forceinline__ void span_backward(const BackwardParams& p, const Tile& tile,
-                                              const Region& region, const Spans<Real>& spans) {
-  const PixelMap& map = p.plan.levels[tile.level];
-  const Accumulator& level = p.sums.levels[tile.level];
-  const Adder<Real> to_pixels(p.sums.f1, region.map), to_points(level, region.map);
-  for (int pixel = threadIdx.x / kWarp; pixel < kTilePixels; pixel += kTileWarps) {
-    const int2 origin = spans.placements.origin[pixel];
-    const int top = max(origin.y, 0), bottom = min(origin.y + tile.span_y, map.height);
-    const int left = max(origin.x, 0), right = min(origin.x + tile.span_x, map.width);
-    if (bottom <= top || right <= left) continue;
-    const char* features = as_global(spans.placements.features[pixel]);
-    for (int c = threadIdx.x % kWarp * 2; c < p.plan.vectors * kPerVector<T>; c += 2 * kWarp) {
+template <class T, class Real, int Pixels>
+__device__ __forceinline__ void span_backward(const Spans<Real, Pixels>& spans,
+                                              const Accumulator& of_f1,
+                                              const Accumulator& of_level) {
+  const PixelMap& map = spans.map();
+  const int image = spans.slots.map;
+  const Adder<Real> to_pixels(of_f1, image), to_points(of_level, image);
+  for (int slot = threadIdx.x / kWarp; slot < Pixels; slot += kTileWarps) {
+    const int2 origin = spans.placements.origin[slot];
+    const Box box = spans.span_within(origin, map);
+    if (box.is_empty()) continue;
+    const char* features = as_global(spans.slots.features[slot]);
+    for (int c = threadIdx.x % kWarp * 2; c < spans.plan.vectors * kPerVector<T>; c += 2 * kWarp) {
       const auto own = load_vector<T, 2>(features + c * sizeof(T));
       Real sum[2] = {};
-      for (int row = top; row < bottom; ++row) {
-        const Real* weights =
-            spans.values + pixel * p.plan.span_pitch + (row - origin.y) * tile.span_x;
+      for (int row = box.top; row < box.bottom; ++row) {
+        const Real* weights = spans.of(slot) + (row - origin.y) * spans.span_x;
         // Two loops, so that the loads need not wait behind the atomics.
-        for (int column = left; to_pixels.is_wanted() && column < right; ++column) {
-          const auto point = load_vector<T, 2>(map.at(region.map, row, column) + c * sizeof(T));
+        for (int column = box.left; to_pixels.is_wanted() && column < box.right; ++column) {
+          const auto point = load_vector<T, 2>(map.at(image, row, column) + c * sizeof(T));
           sum[0] += weights[column - origin.x] * Real(point[0]);
           sum[1] += weights[column - origin.x] * Real(point[1]);
         }
-        for (int column = left; to_points.is_wanted() && column < right; ++column) {
+        for (int column = box.left; to_points.is_wanted() && column < box.right; ++column) {
           const Real weight = weights[column - origin.x];
-          to_points.add(level.pixel(region.map, row, column) + c,
+          to_points.add(of_level.pixel(image, row, column) + c,
                         {weight * Real(own[0]), weight * Real(own[1])});
         }
       }
-      if (to_pixels.is_wanted())
-        to_pixels.add(spans.placements.in_f1[pixel] * p.sums.f1.channels + c, sum);
+      const auto [query, pixel] = spans.slots.in_f1[slot];
+      if (to_pixels.is_wanted()) to_pixels.add(of_f1.pixel(query, pixel) + c, sum);
     }
   }
 }

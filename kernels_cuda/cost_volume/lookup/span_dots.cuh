@@ -2,37 +2,37 @@
 // depend on how far apart they lie.
 #pragma once
 
-#include "kernels_cuda/cost_volume/lookup/tile.cuh"
+#include "kernels_cuda/cost_volume/lookup/spans.cuh"
 #include "kernels_cuda/storage.cuh"
 
 namespace percept::cuda {
 
 // Eight lanes read 128 bytes of a point at once, and keep several points in flight.
-template <class T, class Real>
-__device__ __forceinline__ void span_dots(const LookupPlan& plan, const Tile& tile,
-                                          const Region& region, const Spans<Real>& spans) {
+template <class T, class Real, int Pixels>
+__device__ __forceinline__ void span_dots(const Spans<Real, Pixels>& spans) {
   constexpr int kTeam = 8, kPoints = 10;
-  const PixelMap& map = plan.levels[tile.level];
+  const PixelMap& map = spans.map();
   const int member = threadIdx.x % kTeam;
   // A multiple of the teams in a block, so all lanes reach the shuffles together.
-  const int jobs = kTilePixels * dispatch::ceil_div(tile.span_points(), kPoints);
+  const int jobs = Pixels * dispatch::ceil_div(spans.span_points(), kPoints);
   for (int job = threadIdx.x / kTeam; job < jobs; job += kTileThreads / kTeam) {
-    const int pixel = job % kTilePixels, first = job / kTilePixels * kPoints;
+    const int pixel = job % Pixels, first = job / Pixels * kPoints;
     const int2 origin = spans.placements.origin[pixel];
     const char* points[kPoints];
     bool any = false;
-    int down = first / tile.span_x, across = first % tile.span_x;
+    int down = first / spans.span_x, across = first % spans.span_x;
 #pragma unroll
     for (int k = 0; k < kPoints; ++k) {
       const int y = origin.y + down, x = origin.x + across;
-      points[k] = down < tile.span_y && map.contains(y, x) ? map.at(region.map, y, x) : nullptr;
+      points[k] =
+          down < spans.span_y && map.contains(y, x) ? map.at(spans.slots.map, y, x) : nullptr;
       any |= points[k] != nullptr;
-      if (++across == tile.span_x) across = 0, ++down;
+      if (++across == spans.span_x) across = 0, ++down;
     }
 
     Real sums[kPoints] = {};
-    const char* own = as_global(spans.placements.features[pixel]);
-    for (int vector = member; any && vector < plan.vectors; vector += kTeam) {
+    const char* own = as_global(spans.slots.features[pixel]);
+    for (int vector = member; any && vector < spans.plan.vectors; vector += kTeam) {
       const Vector<T> a = load_vector<T>(own + vector * kVectorBytes);
       Vector<T> b[kPoints];
 #pragma unroll
@@ -48,9 +48,8 @@ __device__ __forceinline__ void span_dots(const LookupPlan& plan, const Tile& ti
 #pragma unroll
     for (int k = 0; k < kPoints; ++k) {
       sums[k] = sum_lanes<kTeam>(sums[k]);
-      if (member == k % kTeam && points[k] != nullptr) {
-        spans.values[pixel * plan.span_pitch + first + k] = sums[k];
-      }
+      if (member == k % kTeam && first + k < spans.span_points())
+        spans.of(pixel)[first + k] = points[k] != nullptr ? sums[k] : 0;
     }
   }
 }

@@ -1,182 +1,133 @@
-// A block's share of a lookup (plan.cuh): its tile, where the spans lie, and their region.
+// A block's share of a lookup (plan.cuh): who is in its tile, and where they look.
 #pragma once
 
-#include <climits>
-#include <cstdint>
-
-#include "dispatch/arithmetic.h"
-#include "dispatch/stubs/cost_volume/border.h"
-#include "kernels_cuda/cost_volume/lookup/plan.cuh"
-#include "kernels_cuda/ptx.cuh"
-#include "kernels_cuda/runtime.cuh"
+#include "kernels_cuda/cost_volume/lookup/spans.cuh"
 
 namespace percept::cuda {
 
-// In shared memory: who is in each slot of the tile. Past this point, kernels need not know whether
-// the tile is a rectangle.
-template <class Real>
-struct alignas(128) Placements {
-  int2 origin[kTilePixels];  // .y and .x of the span; far away without a pixel, or in a void edge
-  Real fy[kTilePixels], fx[kTilePixels];
-  const char* features[kTilePixels];    // null in the same cases
-  std::int64_t in_f1[kTilePixels];      // counting all its pixels
-  std::int64_t in_volume[kTilePixels];  // of the pane's first tap; -1 without a pixel
-  int4 bounds[kTilePixels / kWarp];     // each warp's share of the region
-  int map;
+// Of kTilePixels or kHalfTile, with room for the placements of some looks.
+template <class Real, int Pixels, int Looks = 1>
+class Tile {
+ public:
+  static constexpr int kLooks = Looks;
 
-  // Where a pixel's tap (0, j) of the pane is in the result or its gradient.
-  template <class T>
-  __device__ __forceinline__ T* tap(const LookupPlan& plan, int pixel, int j) const {
-    return static_cast<T*>(plan.volume.data) + in_volume[pixel] + j * plan.volume.stride[4];
-  }
-};
+  struct alignas(128) Memory {
+    Slots<Pixels> slots;
+    Placements<Real, Pixels> looks[Looks];
+  };
 
-// In shared memory: a value for each point of each pixel's span, after the placements.
-template <class Real>
-struct Spans {
-  Placements<Real>& placements;
-  Real* values;  // [pixel * span_pitch + point]
-  char* end;
-
-  static int shared_bytes(const LookupPlan& plan) {
-    return sizeof(Placements<Real>) + kTilePixels * plan.span_pitch * sizeof(Real);
+  // With the spans, and what the blend may read past the last.
+  static constexpr int kOverread = 128;
+  __host__ __device__ static int shared_bytes(const LookupPlan& plan) {
+    return sizeof(Memory) + Pixels * plan.span_pitch * sizeof(Real) + kOverread;
   }
 
-  __device__ __forceinline__ explicit Spans(const LookupPlan& plan)
-      : placements(*reinterpret_cast<Placements<Real>*>(shared_memory())),
-        values(reinterpret_cast<Real*>(&placements + 1)),
-        end(reinterpret_cast<char*>(values + kTilePixels * plan.span_pitch)) {}
+  Memory& memory = *reinterpret_cast<Memory*>(shared_memory());
 
-  __device__ __forceinline__ void clear() const {
-    clear_shared(values, static_cast<int>(end - reinterpret_cast<char*>(values)), kTileThreads);
-  }
-};
+  __device__ __forceinline__ Tile(const LookupPlan& plan, unsigned index)
+      : plan_(plan), index_(index) {}
 
-struct Region {
-  int map, y, x, height, width;
-  unsigned reciprocal;  // of the width
-
-  __device__ __forceinline__ int points() const { return height * width; }
-
-  // The n-th point, row by row. Past the last, one that lies in no span.
-  __device__ __forceinline__ int2 point(int n) const {
-    const int row = static_cast<int>(__umulhi(2 * n, reciprocal));
-    return make_int2(x + n - row * width, row < height ? y + row : INT_MIN);
-  }
-};
-
-struct Tile {
-  unsigned index;
-  int level;
-  int first_tap_y, first_tap_x, taps_y, taps_x;
-  int span_y, span_x;
-
-  // The blocks of a tile are neighbours in the grid, so they find its pixels in the L2 cache.
-  __device__ __forceinline__ Tile(const LookupPlan& plan, unsigned block) {
-    first_tap_x = plan.panes_x.peel(block) * plan.pane_taps_x;
-    first_tap_y = plan.panes_y.peel(block) * plan.pane_taps_y;
-    level = plan.level_count.peel(block);
-    index = block;
-    taps_y = min(plan.pane_taps_y, plan.window.y.taps - first_tap_y);
-    taps_x = min(plan.pane_taps_x, plan.window.x.taps - first_tap_x);
-    span_y = plan.window.y.span(taps_y);
-    span_x = plan.window.x.span(taps_x);
-  }
-
-  // Returns whether the slot holds a pixel.
-  __device__ __forceinline__ bool find(const LookupPlan& plan, int slot, Centre& centre) const {
-    if (plan.sorted.slots != nullptr) {
-      const int pixel = plan.sorted.slots[std::int64_t{index} * kTilePixels + slot];
-      centre = plan.sorted.centre(max(pixel, 0), plan.centres);
+  // Slots go row by row. Returns whether this one holds a pixel.
+  __device__ __forceinline__ bool find(int slot, Centre& centre) const {
+    if (plan_.sorted.slots != nullptr) {
+      const int pixel = plan_.sorted.slots[std::int64_t{index_} * Pixels + slot];
+      centre = plan_.sorted.centre(max(pixel, 0), plan_.centres);
       return pixel >= 0;
     }
-    const int width_log2 = plan.tile_width_log2;
-    unsigned rest = index;
-    centre.index = plan.centres.peel(rest);
-    centre.x = (plan.tiles_x.peel(rest) << width_log2) + (slot & ((1 << width_log2) - 1));
-    centre.y = (plan.tiles_y.peel(rest) << (kTilePixelsLog2 - width_log2)) + (slot >> width_log2);
+    constexpr int kHalved = Pixels == kHalfTile;
+    const int width_log2 = plan_.tile_width_log2 - kHalved;
+    unsigned rest = index_ >> kHalved;
+    centre.index = plan_.centres.peel(rest);
+    const int column = (plan_.tiles_x.peel(rest) << kHalved) + (index_ & kHalved);
+    centre.x = (column << width_log2) + (slot & ((1 << width_log2) - 1));
+    centre.y = (plan_.tiles_y.peel(rest) << (kTilePixelsLog2 - plan_.tile_width_log2)) +
+               (slot >> width_log2);
     centre.edge = static_cast<int>(rest);
-    return plan.f1.contains(centre.y, centre.x);
+    return plan_.f1.contains(centre.y, centre.x);
   }
 
-  __device__ __forceinline__ int span_points() const { return span_y * span_x; }
-
-  __device__ __forceinline__ bool in_span(int2 origin, int2 point) const {
-    return static_cast<unsigned>(point.y) - origin.y < static_cast<unsigned>(span_y) &&
-           static_cast<unsigned>(point.x) - origin.x < static_cast<unsigned>(span_x);
-  }
-
-  // A point's index in a span is its rank less the origin's. Both wrap around.
-  __device__ __forceinline__ unsigned rank(int2 point) const {
-    return static_cast<unsigned>(point.y) * span_x + point.x;
-  }
-
-  // Fills `placements` and returns the region. Includes a barrier.
-  template <class Real>
-  __device__ __forceinline__ Region place(const LookupPlan& plan,
-                                          Placements<Real>& placements) const {
-    const int pixel = threadIdx.x;
-    if (pixel < kTilePixels) {
-      const PixelMap& map = plan.levels[level];
-      const int2 origin = place_pixel(plan, pixel, placements);
-      int4 box = make_int4(max(origin.x, 0), max(origin.y, 0), min(origin.x + span_x, map.width),
-                           min(origin.y + span_y, map.height));
-      if (box.z <= box.x || box.w <= box.y) box = make_int4(INT_MAX, INT_MAX, 0, 0);
-#pragma unroll
-      for (int other = 1; other < kWarp; other *= 2) {
-        const auto swap = [&](int value) { return __shfl_xor_sync(kAllLanes, value, other); };
-        box = join(box, make_int4(swap(box.x), swap(box.y), swap(box.z), swap(box.w)));
+  // Fills the slots, and the placements of the looks from `first` on. Ends with a barrier.
+  __device__ __forceinline__ void place(int first, int count) {
+    first_look_ = first;
+    const int slot = threadIdx.x % Pixels, turn = warp_in_block() * kWarp / Pixels;
+    if (turn < count) {
+      Centre centre;
+      const bool exists = find(slot, centre);
+      const dispatch::Edge edge = exists ? plan_.edges[centre.edge] : dispatch::Edge{-1, -1};
+      if (turn == 0) fill_slot(slot, exists, centre, edge);
+#pragma unroll 1
+      for (int i = turn; i < count; i += kTileThreads / Pixels) {
+        const Look look(plan_, first + i);
+        auto at = dispatch::Placement<Real>::nowhere();
+        if (exists) at = plan_.place<Real>(centre, look.level);
+        if (edge.is_void()) at = dispatch::Placement<Real>::nowhere();
+        place_span(look, slot, exists, at, memory.looks[i]);
       }
-      if (pixel % kWarp == 0) placements.bounds[pixel / kWarp] = box;
     }
     __syncthreads();
-    const int4 box = join(placements.bounds[0], placements.bounds[1]);
-    if (box.z == 0) return {};
-    const int width = box.z - box.x;
-    return {placements.map, box.y, box.x, box.w - box.y, width, (1U << 31) / width + 1};
+    if (threadIdx.x < count) {
+      Placements<Real, Pixels>& placements = memory.looks[threadIdx.x];
+      Box box = Box::empty();
+      placements.is_cut = false;
+      for (const auto& share : placements.shares)
+        box = box.joined(share.box), placements.is_cut |= share.is_cut;
+      const Region region = placements.region = Region(box);
+      const PixelMap& map = plan_.levels[Look(plan_, first + threadIdx.x).level];
+      placements.source = {region, map, memory.slots.map};
+      placements.streamed = region.has_at_most(kMostStreamedPoints) ? region.points() : 0;
+    }
+    __syncthreads();
   }
 
-  __device__ __forceinline__ bool spans_overlap(const Region& region) const {
-    return std::int64_t{region.height} * region.width <= kMostSpansPerRegion * span_points();
+  __device__ __forceinline__ Spans<Real, Pixels> spans(int look) const {
+    return {Look(plan_, look), plan_, memory.slots, memory.looks[look - first_look_],
+            reinterpret_cast<Real*>(&memory + 1)};
   }
 
  private:
-  // Returns its origin.
-  template <class Real>
-  __device__ __forceinline__ int2 place_pixel(const LookupPlan& plan, int pixel,
-                                              Placements<Real>& placements) const {
-    auto p = dispatch::Placement<Real>::nowhere();
-    const char* features = nullptr;
-    std::int64_t in_volume = -1;
-    if (Centre c; find(plan, pixel, c)) {
-      const auto placed = plan.place<Real>(c, level);
-      const dispatch::Edge edge = plan.edges[c.edge];
-      const int at[] = {c.edge, level, c.index, first_tap_y, first_tap_x, c.y, c.x};
-      in_volume = 0;
-#pragma unroll
-      for (int dim = 0; dim < 7; ++dim) in_volume += at[dim] * plan.volume.stride[dim];
-      if (pixel == 0) placements.map = static_cast<int>(edge.map);
-      if (!edge.is_void()) {
-        p = placed;
-        p.y += first_tap_y * plan.window.y.dilation;
-        p.x += first_tap_x * plan.window.x.dilation;
-        features = plan.f1.at(static_cast<int>(edge.query), c.y, c.x);
-        placements.in_f1[pixel] = (edge.query * plan.f1.height + c.y) * plan.f1.width + c.x;
-      }
-    }
-    if (plan.window.border) {
-      p.y = dispatch::BorderRun{p.y, span_y, plan.levels[level].height}.touching();
-      p.x = dispatch::BorderRun{p.x, span_x, plan.levels[level].width}.touching();
-    }
-    placements.fy[pixel] = p.fy, placements.fx[pixel] = p.fx;
-    placements.features[pixel] = features, placements.in_volume[pixel] = in_volume;
-    return placements.origin[pixel] = make_int2(p.x, p.y);
+  __device__ __forceinline__ void fill_slot(int slot, bool exists, Centre c,
+                                            dispatch::Edge edge) const {
+    Slots<Pixels>& slots = memory.slots;
+    const std::int64_t* stride = plan_.volume.stride;
+    const unsigned pixel = plan_.f1.index(c.y, c.x);
+    slots.features[slot] =
+        edge.is_void() ? nullptr : plan_.f1.at(static_cast<int>(edge.query), pixel);
+    slots.in_f1[slot] = {static_cast<int>(edge.query), pixel};
+    slots.in_volume[slot] =
+        exists ? c.edge * stride[0] + c.index * stride[2] + c.y * stride[5] + c.x * stride[6] : -1;
+    if (slot == 0) slots.map = static_cast<int>(edge.map);
   }
 
-  // Boxes are (left, top, right, bottom).
-  __device__ __forceinline__ static int4 join(int4 a, int4 b) {
-    return make_int4(min(a.x, b.x), min(a.y, b.y), max(a.z, b.z), max(a.w, b.w));
+  // By whole warps.
+  __device__ __forceinline__ void place_span(const Look& look, int slot, bool exists,
+                                             dispatch::Placement<Real> at,
+                                             Placements<Real, Pixels>& placements) const {
+    const PixelMap& map = plan_.levels[look.level];
+    if (at.y != dispatch::kFarAway) {
+      at.y += look.first_tap_y * plan_.window.y.dilation;
+      at.x += look.first_tap_x * plan_.window.x.dilation;
+    }
+    if (plan_.window.border) {
+      at.y = dispatch::BorderRun{at.y, look.span_y, map.height}.touching();
+      at.x = dispatch::BorderRun{at.x, look.span_x, map.width}.touching();
+    }
+    const int2 origin = make_int2(at.x, at.y);
+    placements.origin[slot] = origin, placements.fy[slot] = at.fy, placements.fx[slot] = at.fx;
+    const Box box = look.span_within(origin, map);
+    const bool is_cut = exists && (box.width() != look.span_x || box.height() != look.span_y);
+    const typename Placements<Real, Pixels>::Share share{box.over_the_warp(),
+                                                         __any_sync(kAllLanes, is_cut) != 0};
+    if (slot % kWarp == 0) placements.shares[slot / kWarp] = share;
   }
+
+  const LookupPlan& plan_;
+  const unsigned index_;
+  int first_look_ = 0;
 };
+
+// The tiles of the kernels that read each span on its own, and of those on tensor cores.
+template <class T>
+using SpanTile = Tile<RealOf<T>, kHalfTile>;
+using GroupTile = Tile<float, kTilePixels, kLooksAtOnce>;
 
 }  // namespace percept::cuda

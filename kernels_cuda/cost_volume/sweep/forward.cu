@@ -56,6 +56,7 @@ template <class T, int Piece>
 __global__ void __launch_bounds__(kSweepThreads, sizeof(T) == 8 ? 2 : 4)
     sweep_kernel(const __grid_constant__ SweepParams p) {
   __shared__ RunMemory<RealOf<T>> memory;
+  await_previous_kernel();
   const SweepPlan& plan = p.plan;
   unsigned index = blockIdx.x;
   const int first_centre = p.centre_parts.peel(index) * kCentresPerBlock;
@@ -79,8 +80,8 @@ void sweep(const dispatch::LookupArgs& args, dispatch::Context& context) {
                            static_cast<int>(std::bit_width(sharers)) - 1, args.scale};
   with_stored(args.f1.dtype, [&]<class T>(T) {
     plan.with_piece<T, kMostChannels>([&]<int Piece>(std::integral_constant<int, Piece>) {
-      launch(context, sweep_kernel<T, Piece>, plan.grid(params.centre_parts * plan.level_count),
-             params);
+      launch(context, sweep_kernel<T, Piece>,
+             plan.grid(params.centre_parts * plan.level_count).early(), params);
     });
   });
 }

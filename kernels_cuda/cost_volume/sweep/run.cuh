@@ -21,7 +21,7 @@ inline constexpr int kTeam = 8, kSteps = kTeam, kSweepThreads = kSteps * kWarp;
 
 // They share a block's start, and in the backward pass five atomics for each pixel. More would
 // leave too few blocks.
-inline constexpr int kCentresPerBlock = 3 * kSteps;
+inline constexpr int kCentresPerBlock = 2 * kSteps;
 
 struct SweepPlan : PackedInputs {
   std::int64_t pixels;  // of an image

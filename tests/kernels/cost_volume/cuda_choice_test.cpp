@@ -49,7 +49,7 @@ TEST(Choice, IsForcedOnlyWhereTheKernelCanServe) {
 }
 
 TEST(Choice, RejectsAnUnknownNameAndListsTheKnown) {
-  EXPECT_THAT([] { ForcedKernels("lookup.wide,band"); },
+  EXPECT_THAT([] { ForcedKernels("lookup.groups,band"); },
               testing::ThrowsMessage<std::invalid_argument>(
                   AllOf(HasSubstr("'band'"), HasSubstr("shifted_products.band"))));
 }
@@ -59,12 +59,16 @@ struct Choice {
   const char* symbol;  // a part of the mangled name
   bool tensor_cores = false;
   int fewest_kilobytes = 0;  // of shared memory, to serve every case that the kernel has code for
+  int only_bytes = 0;        // of an element, if it has code for one size
 
   bool fits_the_gpu() const {
     return (!tensor_cores || gpu_has_tensor_cores()) &&
            gpu_shared_bytes() >= fewest_kilobytes * 1024;
   }
-  bool takes(DType dtype) const { return !tensor_cores || dtype != DType::kFloat64; }
+  bool takes(DType dtype) const {
+    return only_bytes > 0 ? element_size(dtype) == only_bytes
+                          : !tensor_cores || dtype != DType::kFloat64;
+  }
   bool is_backward() const { return std::string(name).find("backward") != std::string::npos; }
 
   friend void PrintTo(const Choice& c, std::ostream* out) {
@@ -85,7 +89,9 @@ TEST_P(ForcedLookup, MatchesTheReference) {
   const Choice& choice = GetParam();
   for (const LookupCase& c : kLookupCases) {
     for (const DType dtype : kAllTypes) {
-      if (!choice.takes(dtype)) continue;
+      const bool is_plain = !c.border && !c.indexed && c.centres == 1;
+      if (!choice.takes(dtype) || (std::string(choice.name).ends_with(".kept") && !is_plain))
+        continue;
       SCOPED_TRACE(testing::Message() << c.name << ", dtype " << static_cast<int>(dtype));
       const ForcedKernels forced(choice.name);
       const LookupProblem p(c, dtype);
@@ -104,45 +110,46 @@ TEST_P(ForcedLookup, IsWhatTheDriverLaunches) {
   if (!can_list_launches()) GTEST_SKIP();
   const Choice& choice = GetParam();
   const ForcedKernels forced(choice.name);
-  const LookupProblem p({.name = ""}, DType::kFloat32);
-  const DeviceArray volume(p.out_shape(), DType::kFloat32), grad_f1(p.f1.shape(), DType::kFloat32);
+  const DType dtype = choice.takes(DType::kFloat32) ? DType::kFloat32 : DType::kFloat16;
+  const LookupProblem p({.name = ""}, dtype);
+  const DeviceArray volume(p.out_shape(), dtype), grad_f1(p.f1.shape(), dtype);
   const auto launches = launches_of([&](dispatch::Context& context) {
     if (!choice.is_backward()) return dispatch::lookup_stub(context, {p.inputs, volume.view<7>()});
     dispatch::lookup_backward_stub(context,
                                    {p.inputs, volume.view<7>(), grad_f1.view<4>(), {}, false});
   });
-  // The same code runs with and without tensor cores, but only they need room beyond the spans.
-  constexpr unsigned kSpanBytes = 29 * 1024;
-  const auto has_room = [&](unsigned bytes) { return (bytes > kSpanBytes) == choice.tensor_cores; };
-  EXPECT_THAT(launches, Contains(AllOf(Field(&Launch::symbol, HasSubstr(choice.symbol)),
-                                       Field(&Launch::shared_bytes, testing::Truly(has_room)))));
+  EXPECT_THAT(launches, Contains(Field(&Launch::symbol, HasSubstr(choice.symbol))));
 }
 
-TEST(ForcedTiles, MatchTheReference) {
+using ForcedTiles = testing::TestWithParam<LookupCase>;
+
+TEST_P(ForcedTiles, MatchTheReference) {
   for (const char* name : {"lookup_tiles.sorted", "lookup_tiles.rectangles"}) {
-    for (const LookupCase& c : kLookupCases) {
-      for (const DType dtype : kAllTypes) {
-        SCOPED_TRACE(testing::Message()
-                     << name << ", " << c.name << ", dtype " << static_cast<int>(dtype));
-        const ForcedKernels forced(name);
-        const LookupProblem p(c, dtype);
-        const DeviceArray out(p.out_shape(), dtype);
-        TestContext context;
-        p.run(context, out.view<7>());
-        EXPECT_TRUE(is_close(out.read(), p.reference(), dtype));
-        check_lookup_gradients(p);
-        EXPECT_EQ(forced.served(), c.bilinear ? 4 : 3);
-      }
+    for (const DType dtype : kAllTypes) {
+      SCOPED_TRACE(testing::Message() << name << ", dtype " << static_cast<int>(dtype));
+      const ForcedKernels forced(name);
+      const LookupProblem p(GetParam(), dtype);
+      const DeviceArray out(p.out_shape(), dtype);
+      TestContext context;
+      p.run(context, out.view<7>());
+      EXPECT_TRUE(is_close(out.read(), p.reference(), dtype));
+      check_lookup_gradients(p);
+      EXPECT_EQ(forced.served(), GetParam().bilinear ? 4 : 3);
     }
   }
 }
 
+INSTANTIATE_TEST_SUITE_P(Cases, ForcedTiles, testing::ValuesIn(kLookupCases),
+                         testing::PrintToStringParamName());
+
 const Choice kLookupChoices[] = {
-    {"lookup.narrow", "ChunkStreamILi4E", true},
-    {"lookup.wide", "ChunkStreamILi8E", true, 96},
-    {"lookup.spans", "lookup_kernel"},
-    {"lookup_backward.region", "lookup_backward_kernel", true},
-    {"lookup_backward.spans", "lookup_backward_kernel"},
+    {"lookup.groups", "DotsByGroups", true, 96, 2},
+    {"lookup.narrow", "ChunkStreamILi4E", true, 96, 4},
+    {"lookup.wide", "ChunkStreamILi8E", true, 104, 4},
+    {"lookup.spans", "DotsByHalfTilesIfvE"},
+    {"lookup_backward.kept", "region_backward_kernelI6__halfLb1E", true, 0, 2},
+    {"lookup_backward.region", "region_backward_kernelIfLb0E", true},
+    {"lookup_backward.spans", "span_backward_kernel"},
 };
 INSTANTIATE_TEST_SUITE_P(Kernels, ForcedLookup, testing::ValuesIn(kLookupChoices),
                          testing::PrintToStringParamName());
