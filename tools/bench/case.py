@@ -30,7 +30,7 @@ class Row:
     flops: float
     bytes: int
     floor_seconds: float
-    arithmetic_share: float  # of this run's matrix-product rate
+    arithmetic_share: float  # of the rate of the units that our kernel uses
     seconds: dict[str, float] = field(default_factory=dict)  # by contender
     errors: dict[str, float] = field(default_factory=dict)  # relative L2, against float64
     peak_bytes: dict[str, int] = field(default_factory=dict)  # beyond the inputs; CUDA only
@@ -64,4 +64,7 @@ class Case:
     backward: bool = False
     beside: str | None = None  # COPY or ZEROS
     by_wall_clock: bool = False  # for what waits for the GPU: the whole call, from a warm cache
+    tensor_cores: bool = False  # whether our CUDA kernels multiply on them
+    # The share of the features that must be read, forward and backward.
+    reads: tuple[float, float] = (1, 1)
     dtypes: Sequence[torch.dtype] = ()  # by default float32, and on CUDA float16 too

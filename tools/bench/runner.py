@@ -60,6 +60,8 @@ def _measure(case: Case, inputs: list[Tensor], grad: Tensor | None, ceilings: Ce
             absent[name] = f"relative error {errors[name]:.1e}"
 
     moved = sum(x.nbytes for x in [*inputs, *results, *([] if grad is None else [grad])])
+    unread = 1 - case.reads[grad is not None]
+    moved -= round(unread * sum(x.nbytes for x in inputs[: case.features]))
     if case.beside == COPY:
         source, target = (torch.rand(moved // 8, device=case.device) for _ in range(2))
         works[COPY] = lambda: [target.copy_(source)]
@@ -68,7 +70,7 @@ def _measure(case: Case, inputs: list[Tensor], grad: Tensor | None, ceilings: Ce
     seconds = median_seconds(works, case.device, case.by_wall_clock)
     dtype_name = str(dtype).removeprefix("torch.")
     flops = case.flops if grad is None else 2 * case.flops
-    arithmetic_seconds = flops / ceilings.flops.get(dtype_name, ceilings.flops["float32"])
+    arithmetic_seconds = flops / ceilings.rate(dtype_name, case.tensor_cores)
     return Row(
         case=case.name,
         device=case.device,

@@ -90,6 +90,13 @@ class Ceilings:
     bytes_per_second: float  # a copy, counting reads and writes
     flops: dict[str, float]  # a matrix product, by type; float32 without TF32
 
+    def rate(self, dtype: str, tensor_cores: bool) -> float:
+        """Of useful operations. On tensor cores, float32 takes a TF32 product and two of halves."""
+        if not tensor_cores or "tf32" not in self.flops:
+            return self.flops["float32"]
+        half = self.flops["float16"]
+        return 1 / (1 / self.flops["tf32"] + 2 / half) if dtype == "float32" else half
+
 
 def _cpu_name() -> str:
     found = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text(encoding="utf-8"))
@@ -103,12 +110,19 @@ def measure_ceilings(device: str) -> Ceilings:
     works: dict[str, Work] = {"copy": lambda: target.copy_(source)}
     side = 8192 if on_gpu else 2048
 
-    def product(dtype: torch.dtype) -> Work:
+    def product(dtype: torch.dtype, precision: str = "highest") -> Work:
         a, b, out = torch.randn(3, side, side, device=device, dtype=dtype)
-        return lambda: torch.mm(a, b, out=out)
+
+        def multiply() -> None:
+            torch.set_float32_matmul_precision(precision)
+            torch.mm(a, b, out=out)
+            torch.set_float32_matmul_precision("highest")
+
+        return multiply
 
     works["float32"] = product(torch.float32)
     if on_gpu:
+        works["tf32"] = product(torch.float32, "high")
         works["float16"] = product(torch.float16)
     seconds = median_seconds(works, device)
     return Ceilings(

@@ -184,6 +184,7 @@ def _cases(device: str) -> list[Case]:
             inputs=inputs,
             ours=plain(ours),
             reference=reference,
+            tensor_cores=ours is not _sweep,
             flops=2 * products,
             peers=peers,
             targets=targets,

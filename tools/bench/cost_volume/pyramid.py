@@ -1,6 +1,7 @@
 """RAFT's lookups, beside the all-pairs volume and localcorr."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 
 import torch
@@ -129,6 +130,7 @@ def _lookup_case(
         inputs=lambda: _inputs(1, *size),
         ours=_lookup_alone(tp.FlowPyramid),
         reference=by_rows,
+        tensor_cores=True,
         flops=2 * CHANNELS * size[0] * size[1] * LEVELS * (TAPS + 1) ** 2,
         peers={"localcorr": _lookup_alone(localcorr), **peers},
         targets=[faster(1.5), *targets],
@@ -177,6 +179,7 @@ def _iteration_case(
         inputs=lambda: _inputs(*shape, lookups),
         ours=_iterations(tp.FlowPyramid, trains),
         reference=lambda *x: exact(*x)() if trains else by_rows(x[0], x[1], x[-1]),
+        tensor_cores=True,
         flops=2 * CHANNELS * torch.Size(shape).numel() * LEVELS * (TAPS + 1) ** 2 * passes,
         peers={peer: _iterations(build, trains) for peer, build in peers.items()},
         targets=targets,
@@ -185,23 +188,61 @@ def _iteration_case(
 
 _SMALL_PEERS = {"all-pairs": _lookup_alone(all_pairs), "torch.compile": compiled(by_grid_sample)}
 
+
+def _in_channels_last(f1: Tensor, f2: Tensor) -> Callable[[Tensor], Tensor]:
+    return partial(tp.FlowPyramid(f1, f2), memory_format=torch.channels_last)
+
+
+def _stereo_case(name: str, size: tuple[int, int], *targets: Target) -> Case:
+    return Case(
+        name=name,
+        device="cuda",
+        inputs=lambda: _inputs(1, *size),
+        ours=_lookup_alone(tp.StereoPyramid),
+        reference=partial(by_grid_sample, stereo=True),
+        tensor_cores=True,
+        flops=2 * CHANNELS * size[0] * size[1] * LEVELS * (TAPS + 1),
+        peers={"all-pairs": _lookup_alone(stereo_all_pairs)},
+        targets=[faster(1.5), *targets],
+        backward=True,
+    )
+
+
+_FULL_HD = _lookup_case(
+    "RAFT 1080p",
+    (135, 240),
+    _SMALL_PEERS,
+    microseconds(float32=140, float16=50),
+    microseconds("backward", float32=350, float16=180),
+)
+
 CASES = [
     _iteration_case("RAFT Sintel, 32 lookups", "cpu", (1, 55, 128), 32, False, faster(2.5)),
     _lookup_case("RAFT Sintel", (55, 128), _SMALL_PEERS),
-    _lookup_case("RAFT 1080p", (135, 240), _SMALL_PEERS, microseconds(float32=450, float16=180)),
+    _FULL_HD,
+    replace(
+        _FULL_HD,
+        name="RAFT 1080p, channels-last",
+        inputs=lambda: [x.contiguous(memory_format=torch.channels_last) for x in _FULL_HD.inputs()],
+        ours=_lookup_alone(_in_channels_last),
+        peers={},
+    ),
     _lookup_case("RAFT 4K", (270, 480), {}, only(within(4.4, "RAFT 1080p"), direction="forward")),
     _iteration_case(
-        "RAFT training", "cuda", (6, 46, 96), 12, True, faster(1.5), less_memory(4, "all-pairs")
+        "RAFT training",
+        "cuda",
+        (6, 46, 96),
+        12,
+        True,
+        faster(1.5),
+        less_memory(4, "all-pairs"),
+        microseconds(float16=2000),
     ),
-    Case(
-        name="RAFT-Stereo 1080p",
-        device="cuda",
-        inputs=lambda: _inputs(1, 135, 240),
-        ours=_lookup_alone(tp.StereoPyramid),
-        reference=partial(by_grid_sample, stereo=True),
-        flops=2 * CHANNELS * 135 * 240 * LEVELS * (TAPS + 1),
-        peers={"all-pairs": _lookup_alone(stereo_all_pairs)},
-        targets=[faster(1.5)],
-        backward=True,
+    _stereo_case("RAFT-Stereo 1080p", (135, 240)),
+    _stereo_case(
+        "RAFT-Stereo 1080p at 1/4",
+        (270, 480),
+        microseconds(float16=100),
+        microseconds("backward", float16=400),
     ),
 ]

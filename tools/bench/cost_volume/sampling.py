@@ -70,6 +70,7 @@ def _case(
         inputs=lambda: (torch.randn(shape), torch.randn(shape), offsets(batch, HEIGHT, WIDTH)),
         ours=plain(tp.sample_cost_volume),
         reference=tap_by_tap,
+        tensor_cores=True,
         flops=2 * batch * CHANNELS * HEIGHT * WIDTH * (TAPS + 1) ** 2,
         peers=peers,
         targets=targets,

@@ -56,6 +56,7 @@ def _case(device: str, innermost: str, scattered: bool, forward: float, backward
         targets=limits if device == "cuda" else [faster(4)],
         features=len(DEPTHS),
         backward=True,
+        reads=(len(DEPTHS) * (2 * RADIUS + 2) / sum(DEPTHS), 0),
     )
 
 

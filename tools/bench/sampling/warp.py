@@ -1,5 +1,6 @@
 """Splatting and warping at quarter-HD, and patches at CoTracker's and DPVO's shapes."""
 
+import math
 from collections.abc import Callable, Sequence
 from functools import partial
 
@@ -86,6 +87,7 @@ def _cases(device: str) -> list[Case]:
         elements: int,
         target: Target,
         features: int = 1,
+        read: float = 1,
     ) -> Case:
         peers = {peer[0]: plain(peer[1])} | ({"torch.compile": compiled(peer[1])} if on_gpu else {})
         return Case(
@@ -99,6 +101,7 @@ def _cases(device: str) -> list[Case]:
             targets=[target],
             features=features,
             backward=True,
+            reads=(read, 0 if features == 1 else 1),
         )
 
     def warp(name: str, channels: int, memory_format: torch.memory_format) -> Case:
@@ -109,7 +112,9 @@ def _cases(device: str) -> list[Case]:
         ours = partial(tp.sample_patches, radius=r, padding=padding)
         peer = "grid_sample", partial(_patches, radius=r, padding=padding)
         elements = shape[0] * shape[2] * (2 * r + 1) ** 2 * 128
-        return case(name, partial(_tracked, *shape), ours, peer, elements, faster(1.5, peer[0]))
+        read = 1 - math.exp(-shape[2] * (2 * r + 2) ** 2 / math.prod(shape[1]))
+        inputs = partial(_tracked, *shape)
+        return case(name, inputs, ours, peer, elements, faster(1.5, peer[0]), read=read)
 
     def weighted() -> tuple[Tensor, Tensor, Tensor]:
         image, flow = planar()
