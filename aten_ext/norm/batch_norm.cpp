@@ -29,20 +29,12 @@ std::vector<Tensor> backward(const Tensor& grad, const Tensor& x, const Tensor& 
                              std::array<bool, 4> wanted) {
   const NormInputs in(x, mean, variance, weight, bias, eps, residual, activation, slope);
   Checks(batch_norm::kName).gradient(grad, Tensors::sizes(x), {"x", x});
-  const Tensor models[] = {x, in.weight.defined() ? in.weight : mean,
-                           in.bias.defined() ? in.bias : mean, x};
-  std::array<Tensor, 4> grads;
-  std::vector<Tensor> found;
-  for (std::size_t i = 0; i < grads.size(); ++i) {
-    if (wanted[i]) found.push_back(grads[i] = empty_result_like(models[i]));
-  }
+  const NormGradients grads(
+      {x, in.weight.defined() ? in.weight : mean, in.bias.defined() ? in.bias : mean, x}, wanted);
   compute_on(x, [&](Context& context) {
-    batch_norm::backward(
-        context, any_view_of(grad), in.views(),
-        {any_view_of(grads[0]), view_of<1>(grads[1]), view_of<1>(grads[2]), any_view_of(grads[3])},
-        in.params);
+    batch_norm::backward(context, any_view_of(grad), in.views(), grads.views(), in.params);
   });
-  return found;
+  return grads.wanted();
 }
 
 TORCH_LIBRARY_FRAGMENT(percept, m) {

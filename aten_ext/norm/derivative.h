@@ -5,5 +5,6 @@
 namespace percept::aten {
 
 Derivative batch_norm_derivative();
+Derivative group_norm_derivative();
 
 }  // namespace percept::aten

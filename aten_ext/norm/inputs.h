@@ -1,4 +1,4 @@
-// The arguments that every form of batch_norm_act takes.
+// The arguments that every form of batch_norm_act takes, and the gradients that both norms give.
 #pragma once
 
 #include <optional>
@@ -41,6 +41,29 @@ struct NormInputs {
       batch_norm::run(context, views(), any_view_of(out), params);
     });
   }
+};
+
+// Of x, the weight, the bias and the residual: each like its model if it is wanted.
+class NormGradients {
+ public:
+  NormGradients(const std::array<at::Tensor, 4>& models, std::array<bool, 4> wanted) {
+    for (std::size_t i = 0; i < all_.size(); ++i) {
+      if (wanted[i]) all_[i] = empty_result_like(models[i]);
+    }
+  }
+
+  batch_norm::Gradients views() const {
+    return {any_view_of(all_[0]), view_of<1>(all_[1]), view_of<1>(all_[2]), any_view_of(all_[3])};
+  }
+
+  std::vector<at::Tensor> wanted() const {
+    std::vector<at::Tensor> found;
+    std::ranges::copy_if(all_, std::back_inserter(found), &at::Tensor::defined);
+    return found;
+  }
+
+ private:
+  std::array<at::Tensor, 4> all_;
 };
 
 }  // namespace percept::aten

@@ -1,10 +1,11 @@
-// What the two passes of the CPU batch norm share: the channels' coefficients, and the activations.
+// What the CPU norms share: the channels' coefficients, and the activations.
 #pragma once
 
 #include <algorithm>
 #include <cstdint>
 
 #include "dispatch/stubs/norm/batch_norm.h"
+#include "kernels_cpu/exponential.h"
 #include "kernels_cpu/storage.h"
 
 namespace percept::cpu {
@@ -86,8 +87,8 @@ class Activator {
   using enum dispatch::Activation;
 
  public:
-  explicit Activator(const dispatch::BatchNormInputs& in)
-      : kind_(in.activation), slope_(static_cast<Real>(in.negative_slope)) {}
+  Activator(dispatch::Activation kind, double negative_slope)
+      : kind_(kind), slope_(static_cast<Real>(negative_slope)) {}
 
   bool is(dispatch::Activation kind) const { return kind_ == kind; }
 
@@ -95,7 +96,7 @@ class Activator {
   PERCEPT_INLINE V operator()(V z) const {
     if (kind_ == kNone) return z;
     if (kind_ == kRelu) return relu(z);
-    return kind_ == kLeakyRelu ? select(z < V(0), z * slope_, z) : z / (V(1) + exp(-z));
+    return kind_ == kLeakyRelu ? select(z < V(0), z * slope_, z) : z * sigmoid(z);
   }
 
   // The gradient before the activation.
@@ -103,8 +104,8 @@ class Activator {
     if (kind_ == kNone) return grad;
     if (kind_ == kRelu) return select(z <= V(0), V(0), grad);
     if (kind_ == kLeakyRelu) return select(z > V(0), grad, grad * slope_);
-    const V sigmoid = V(1) / (V(1) + exp(-z));
-    return grad * sigmoid * mul_add(z, V(1) - sigmoid, V(1));
+    const V s = sigmoid(z);
+    return grad * s * mul_add(z, V(1) - s, V(1));
   }
 
  private:

@@ -33,7 +33,7 @@ class Pass {
       : x_(args.x.at<Stored>()),
         residual_(args.residual.at<Stored>()),
         out_(args.out.at<Stored>()),
-        activate_(args) {}
+        activate_(args.activation, args.negative_slope) {}
 
   // Calls body(run), where run(begin, end, coefficients) does the elements from `begin` to before
   // `end`, and coefficients(i) are those of element begin + i.

@@ -31,7 +31,9 @@ class Pass {
 
  public:
   Pass(const BatchNormBackwardArgs& args, dispatch::Context& context)
-      : args_(args), table_(args, 1, args.channels(), context), activate_(args) {}
+      : args_(args),
+        table_(args, 1, args.channels(), context),
+        activate_(args.activation, args.negative_slope) {}
 
   // Adds to `sums`. A vector is part of a plane.
   void by_planes(std::int64_t row, std::int64_t channel, Sums& sums) const {

@@ -1,30 +1,14 @@
 // What both passes of convex upsampling share: their tiles, the neighbours and the softmax.
 #pragma once
 
-#include <numbers>
-
 #include "dispatch/stubs/sampling/upsample.h"
+#include "kernels_cpu/exponential.h"
 #include "kernels_cpu/sampling/upsample_lines.h"
 #include "kernels_cpu/tasks.h"
 
 namespace percept::cpu {
 
 inline constexpr int kNine = dispatch::kUpsampleNeighbours;
-
-// For x <= 0, to 3e-7 of the softmax's sum, in half the instructions of the general function.
-PERCEPT_INLINE Vec<float> exp_of_negative(Vec<float> x) {
-  using V = Vec<float>;
-  const V rounder(0x1.8p23F + 127);  // leaves the biased exponent in the low bits
-  const V rounded = mul_add(x, V(std::numbers::log2e_v<float>), rounder);
-  const V rest = mul_add(rounder - rounded, V(std::numbers::ln2_v<float>), x);
-  V series(1.0F / 720);
-  for (const float term : {1.0F / 120, 1.0F / 24, 1.0F / 6, 0.5F, 1.0F, 1.0F}) {
-    series = mul_add(series, rest, V(term));
-  }
-  return xsimd::select(x < V(-87), V(0),
-                       series * detail::from_bits(detail::bits_of(rounded) << 23));
-}
-PERCEPT_INLINE Vec<double> exp_of_negative(Vec<double> x) { return exp(x); }
 
 // A task is a segment of a row of the input. It goes through the f rows that this becomes, in
 // tiles of `rows`.

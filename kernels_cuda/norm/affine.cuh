@@ -1,5 +1,4 @@
-// What the two passes of the CUDA batch norm share: the channels' coefficients, and the
-// activations.
+// What the CUDA norms share: the channels' coefficients, and the activations.
 #pragma once
 
 #include <cmath>
@@ -54,6 +53,23 @@ __device__ __forceinline__ Real activation_backward(Activation kind, Real slope,
   if (kind == Activation::kLeakyRelu) return z > 0 ? grad : grad * slope;
   const Real s = sigmoid(z);
   return grad * s * (1 + z * (1 - s));
+}
+
+// The same for a vector, in place and with one branch.
+template <class Real, int Count>
+__device__ __forceinline__ void activation_backward(Activation kind, Real slope,
+                                                    const Real (&z)[Count], Real (&grads)[Count]) {
+  const auto as = [&](Activation known) {
+#pragma unroll
+    for (int k = 0; k < Count; ++k) grads[k] = activation_backward(known, slope, z[k], grads[k]);
+  };
+  if (kind == Activation::kRelu) {
+    as(Activation::kRelu);
+  } else if (kind == Activation::kLeakyRelu) {
+    as(Activation::kLeakyRelu);
+  } else if (kind == Activation::kSilu) {
+    as(Activation::kSilu);
+  }
 }
 
 }  // namespace percept::cuda

@@ -16,19 +16,14 @@ void backward(Context& context, const AnyView& grad, const Inputs& in, const Gra
     check.that(!whole.tensor || (has_no_gaps(whole.tensor) && same_strides(model, whole.tensor)),
                "the gradients of x and the residual must have no gaps, and the same strides");
   }
-  const auto check_sums = [&](Named<Views> sums) {
-    if (!Views::is_given(sums.tensor)) return;
-    check.floating(sums);
-    check_result(check, sums, in.running_mean.size, sums.tensor.dtype);
-  };
-  check_sums({"the weight's gradient", grads.weight}),
-      check_sums({"the bias's gradient", grads.bias});
+  check_channel_gradients(check, grads, in.x);
   if (in.x.numel() == 0) return fill(context, grads.weight), fill(context, grads.bias);
 
   const AnyView dense = has_no_gaps(model) ? model : scratch_like(context, model);
   dispatch::batch_norm_backward_stub(
-      context, {kernel_inputs(context, dense, in, params), by_channel_like(context, dense, grad),
-                by_channel(grads.x), by_channel(grads.residual), grads.weight, grads.bias});
+      context,
+      {kernel_inputs(context, dense, in, params), by_channel(arranged_like(context, dense, grad)),
+       by_channel(grads.x), by_channel(grads.residual), grads.weight, grads.bias});
 }
 
 }  // namespace percept::ops::batch_norm_act

@@ -35,6 +35,24 @@ TEST(Ops, BatchNormInPlaceAndBack) {
   EXPECT_THAT(of_bias.read(), ElementsAre(1.5, 1.5));
 }
 
+TEST(Ops, GroupNormWithAndWithoutItsMoments) {
+  namespace op = ops::group_norm_act;
+  const Buffer x(Floats{1, 5, -3, 9}), ones(Floats{1, 1, 1, 1});
+  const Buffer<float> out(4), of_bias(2);
+  const Buffer<double> moments(4);
+  op::Inputs in{contiguous(x.data(), {1, 2, 2})};
+  const op::Params params{.groups = 2, .eps = 0, .activation = ops::Activation::kRelu};
+  TestContext context;
+  op::run(context, in, contiguous(out.data(), {1, 2, 2}), params);
+  in.moments = contiguous(moments.data(), {1, 2, 2});
+  op::measure(context, in.x, in.moments);
+  op::backward(context, contiguous(ones.data(), {1, 2, 2}), in,
+               {.bias = contiguous(of_bias.data(), {2})}, params);
+  EXPECT_THAT(out.read(), ElementsAre(0, 1, 0, 1));
+  EXPECT_THAT(moments.read(), ElementsAre(3, 4, 3, 36));
+  EXPECT_THAT(of_bias.read(), ElementsAre(1, 1));
+}
+
 TEST(Ops, PointsToCanvas) {
   const Buffer points(Floats{1.25, 0.5, 0.5, 0.5, 0.5, 0.5, 9, 0, 0, 1.75, 0.5, 0.5});
   const ops::VoxelGrid grid{{1, 1, 1}, {0, 0, 0, 2, 1, 1}};

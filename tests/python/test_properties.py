@@ -173,6 +173,19 @@ def test_batch_norm_act_into(draw, backend):
     assert (out - expected).norm() <= TOLERANCE[x.dtype] * max(expected.norm(), 1)
 
 
+def test_group_norm_act(draw, backend):
+    groups, names = draw.size(20), list(reference.ACTIVATIONS)
+    case = cases.grouped(
+        "",
+        channels=groups * draw.choice([1, 1, 2, 8, 13]),
+        size=(draw.size(12), 7 + draw.size(70)),
+        groups=groups,
+        activation=draw.choice(names),
+        residual_activation=draw.choice(names),
+    )
+    check(case, draw, backend)
+
+
 def check_stage(name, draw, device, x, *settings, tolerance=1e-5):
     actual = getattr(tp, name)(draw.layout(x.to(device)), *settings)
     exact = x.double() if x.is_floating_point() else x

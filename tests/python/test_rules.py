@@ -32,7 +32,9 @@ def test_matches_the_reference(case, backend, dtype):
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float16], ids=str)
 def test_strides_do_not_matter(case, backend, layout, dtype):
     inputs = case.inputs(backend, dtype)
-    assert torch.equal(case(*map(LAYOUTS[layout], inputs)), case(*inputs))
+    actual, expected = case(*map(LAYOUTS[layout], inputs)), case(*inputs)
+    assert_close(actual, expected)
+    assert torch.equal(actual, expected) or not case.sums_in_order
 
 
 @every_operator

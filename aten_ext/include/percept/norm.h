@@ -1,4 +1,4 @@
-// Batch normalisation with frozen statistics. docs/batch-norm.md defines it.
+// The fused norms. docs/batch-norm.md and docs/group-norm.md define them.
 #pragma once
 
 #include <ATen/core/Tensor.h>
@@ -26,5 +26,14 @@ PERCEPT_API at::Tensor& batch_norm_act_out(
     const std::optional<at::Tensor>& bias = {}, double eps = 1e-5,
     const std::optional<at::Tensor>& residual = {}, std::string_view activation = "none",
     double negative_slope = 0.01);
+
+// residual_activation(activation(group_norm(x)) + residual), in the memory format of x.
+PERCEPT_API at::Tensor group_norm_act(const at::Tensor& x, std::int64_t groups,
+                                      const std::optional<at::Tensor>& weight = {},
+                                      const std::optional<at::Tensor>& bias = {}, double eps = 1e-5,
+                                      std::string_view activation = "none",
+                                      double negative_slope = 0.01,
+                                      const std::optional<at::Tensor>& residual = {},
+                                      std::string_view residual_activation = "none");
 
 }  // namespace percept

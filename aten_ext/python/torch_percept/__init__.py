@@ -29,7 +29,7 @@ from torch_percept._lidar import (
 )
 from torch_percept._loader import BUILD as _BUILD
 from torch_percept._lookup import lookup_correlation
-from torch_percept._norm import batch_norm_act
+from torch_percept._norm import batch_norm_act, group_norm_act
 from torch_percept._pyramid import FlowPyramid, StereoPyramid
 from torch_percept._runtime import (
     Info,
@@ -58,6 +58,7 @@ __all__ = [
     "cuda_available",
     "decode_centers",
     "gpb",
+    "group_norm_act",
     "groupwise_cost_volume",
     "half_disc_gradients",
     "info",

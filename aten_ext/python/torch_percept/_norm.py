@@ -1,4 +1,4 @@
-"""Batch normalisation with frozen statistics."""
+"""Norms with their additions and activations."""
 
 from torch import Tensor
 
@@ -39,3 +39,41 @@ def batch_norm_act(
         )
     ops._batch_norm_act_into(*inputs, residual, activation, negative_slope, out)
     return out
+
+
+@scripts_as("group_norm_act")
+def group_norm_act(
+    x: Tensor,
+    groups: int,
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    eps: float = 1e-5,
+    *,
+    activation: str = "none",
+    negative_slope: float = 0.01,
+    residual: Tensor | None = None,
+    residual_activation: str = "none",
+) -> Tensor:
+    """residual_activation(activation(group_norm(x)) + residual).
+
+    Args:
+        x: [N, C, ...], with 2 to 5 dimensions.
+        groups: Divides C. With C groups, this is instance norm.
+        weight, bias: [C], of any floating type.
+        activation, residual_activation: "none", "relu", "leaky_relu" or "silu".
+        residual: Of the shape and type of `x`.
+
+    Returns:
+        A tensor of the shape, type and memory format of `x`.
+    """
+    return ops.group_norm_act(
+        x,
+        groups,
+        weight,
+        bias,
+        eps,
+        activation=activation,
+        negative_slope=negative_slope,
+        residual=residual,
+        residual_activation=residual_activation,
+    )

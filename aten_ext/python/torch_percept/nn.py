@@ -6,13 +6,70 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from torch_percept._norm import batch_norm_act
+from torch_percept._norm import batch_norm_act, group_norm_act
 from torch_percept._settings import describe_settings
 
-__all__ = ["BatchNormAct"]
+__all__ = ["BatchNormAct", "GroupNormAct"]
 
 _ACTIVATIONS = ("none", "relu", "leaky_relu", "silu")
 _PLAIN_FORWARDS = (torch.nn.BatchNorm2d.forward, torch.nn.SyncBatchNorm.forward)
+
+
+def _check_activation(argument: str, name: str) -> None:
+    if name not in _ACTIVATIONS:
+        raise ValueError(f"{argument} must be one of {_ACTIVATIONS}, got {name!r}")
+
+
+class GroupNormAct(torch.nn.Module):
+    """`group_norm_act`. It loads the `state_dict` of a `torch.nn.GroupNorm` or `InstanceNorm`."""
+
+    def __init__(
+        self,
+        num_groups: int,
+        num_channels: int,
+        eps: float = 1e-5,
+        *,
+        affine: bool = True,
+        activation: str = "none",
+        negative_slope: float = 0.01,
+        residual_activation: str = "none",
+        device: torch.device | str | None = None,
+        dtype: torch.dtype | None = None,
+    ) -> None:
+        super().__init__()
+        if num_groups < 1 or num_channels % num_groups:
+            raise ValueError(
+                f"num_groups must be positive and divide the {num_channels} channels, "
+                f"got {num_groups}"
+            )
+        _check_activation("activation", activation)
+        _check_activation("residual_activation", residual_activation)
+        self.num_groups = num_groups
+        self.num_channels = num_channels
+        self.eps = float(eps)
+        self.affine = affine
+        self.activation = activation
+        self.negative_slope = float(negative_slope)
+        self.residual_activation = residual_activation
+        zeros = torch.zeros(num_channels, device=device, dtype=dtype)
+        self.weight = torch.nn.Parameter(zeros + 1) if affine else None
+        self.bias = torch.nn.Parameter(zeros) if affine else None
+
+    def forward(self, x: Tensor, residual: Tensor | None = None) -> Tensor:
+        return group_norm_act(
+            x,
+            self.num_groups,
+            self.weight,
+            self.bias,
+            self.eps,
+            activation=self.activation,
+            negative_slope=self.negative_slope,
+            residual=residual,
+            residual_activation=self.residual_activation,
+        )
+
+    def extra_repr(self) -> str:
+        return describe_settings(self, GroupNormAct)
 
 
 class BatchNormAct(torch.nn.Module):
@@ -37,8 +94,7 @@ class BatchNormAct(torch.nn.Module):
         dtype: torch.dtype | None = None,
     ) -> None:
         super().__init__()
-        if activation not in _ACTIVATIONS:
-            raise ValueError(f"activation must be one of {_ACTIVATIONS}, got {activation!r}")
+        _check_activation("activation", activation)
         self.num_features = num_features
         self.eps = float(eps)
         self.affine = affine

@@ -4,24 +4,12 @@
 
 #include <cmath>
 
+#include "tests/kernels/norm/activation.h"
 #include "tests/support/array.h"
 #include "tests/support/backend.h"
 
 namespace percept::test {
 namespace {
-
-using dispatch::Activation;
-
-constexpr double kEps = 1e-3, kSlope = 0.25;
-
-// The activation's value and slope.
-std::pair<double, double> activated(Activation activation, double z) {
-  const double sigmoid = 1 / (1 + std::exp(-z));
-  if (activation == Activation::kSilu) return {z * sigmoid, sigmoid + z * sigmoid * (1 - sigmoid)};
-  const double below = activation == Activation::kRelu ? 0 : kSlope;
-  const double slope = activation == Activation::kNone || z > 0 ? 1 : below;
-  return {z * slope, slope};
-}
 
 void check(const Shape& shape, DType dtype, Activation activation, bool has_residual) {
   const Shape channels{shape[1]};

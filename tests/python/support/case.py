@@ -17,6 +17,7 @@ class Case:
     position: Callable | None = None  # from (batch, height, width); never narrowed
     definition: Callable | None = None  # by default, the reference of the function's name
     narrows: bool = True  # whether autocast narrows the features
+    sums_in_order: bool = True  # and not along memory, where the last bit depends on the layout
 
     @property
     def features(self):

@@ -19,6 +19,16 @@ def batch_norm(x, residual, **options):
     return tp.batch_norm_act(x, *reference.channel_values(x), residual=residual, **options)
 
 
+def group_norm(x, residual, groups, **options):
+    weight, bias = reference.channel_values(x)[2:]
+    return tp.group_norm_act(x, groups, weight, bias, residual=residual, **options)
+
+
+def grouped(name, channels=16, size=(13, 21), **options):
+    shapes = [(channels, *size)] * 2
+    return Case(f"group-{name}", group_norm, shapes, options, narrows=False, sums_in_order=False)
+
+
 def _family(prefix, function, position=None):
     def make(name, channels=16, size=(13, 21), size2=None, spread=1.5, **options):
         shapes = [(channels, *size), (channels, *(size2 or size))]
@@ -46,6 +56,7 @@ TYPICAL = [
     groupwise("typical", size=(6, 24), disparities=7, groups=4),
     concat("typical", channels=4, size=(6, 24), disparities=7),
     norm("typical", size=(6, 13), activation="silu"),
+    grouped("typical", size=(6, 12), groups=4, activation="silu", residual_activation="silu"),
     *lookup_cases.TYPICAL,
     *sampling_cases.TYPICAL,
     *warp_cases.TYPICAL,
@@ -89,6 +100,9 @@ CASES = [
     *(norm(f"{c}-channels", channels=c, activation="relu") for c in (1, 3, 33, 196)),
     norm("one-pixel", channels=70, size=(1, 1), activation="leaky_relu", negative_slope=0.2),
     norm("tiny-planes", channels=5, size=(1, 3), activation="silu"),
+    grouped("one-group", channels=3, groups=1),
+    grouped("raft", channels=24, groups=24, activation="relu", residual_activation="relu"),
+    grouped("one-pixel", 70, (1, 1), groups=7, activation="leaky_relu", negative_slope=0.2),
     *lookup_cases.OTHERS,
     *sampling_cases.OTHERS,
     *warp_cases.OTHERS,

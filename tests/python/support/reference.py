@@ -147,3 +147,20 @@ def channel_values(x):
 
 def batch_norm(x, residual, **options):
     return batch_norm_act(x, *channel_values(x), residual=residual, **options)
+
+
+def group_norm_act(x, groups, weight=None, bias=None, eps=1e-5, residual=None, **options):
+    def activated(z, name):
+        return ACTIVATIONS[options.get(name, "none")](z, options.get("negative_slope", 0.01))
+
+    grouped = x.unflatten(1, (groups, x.shape[1] // groups)).flatten(2)
+    centred = grouped - grouped.mean(2, keepdim=True)
+    z = (centred / (centred.square().mean(2, keepdim=True) + eps).sqrt()).reshape(x.shape)
+    z = z if weight is None else z * weight.view(-1, *[1] * (x.dim() - 2))
+    z = z if bias is None else z + bias.view(-1, *[1] * (x.dim() - 2))
+    z = activated(z, "activation")
+    return activated(z if residual is None else z + residual, "residual_activation")
+
+
+def group_norm(x, residual, groups, **options):
+    return group_norm_act(x, groups, *channel_values(x)[2:], residual=residual, **options)

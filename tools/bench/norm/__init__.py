@@ -1,5 +1,5 @@
-"""Batch norm's cases."""
+"""The norms' cases."""
 
-from bench.norm.batch_norm import CASES
+from bench.norm import batch_norm, group_norm
 
-__all__ = ["CASES"]
+CASES = [*batch_norm.CASES, *group_norm.CASES]

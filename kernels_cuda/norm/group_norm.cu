@@ -1,0 +1,119 @@
+// Group norm on CUDA: the shares' sums, then each group's moments, then the result.
+#include "dispatch/stubs/norm/group_norm.h"
+
+#include "kernels_cuda/norm/group_shares.cuh"
+
+namespace percept::cuda {
+namespace {
+
+using namespace group_shares;
+using dispatch::group_moments_stub;
+using dispatch::group_norm_stub;
+
+struct MomentsParams : dispatch::GroupedMap {
+  Plan plan;
+  TwoSums* sums;  // [N, C, shares]
+
+  // A group's first element.
+  template <class T>
+  __device__ __forceinline__ RealOf<T> origin(std::int64_t image, std::int64_t group) const {
+    return RealOf<T>(*x.at<T>(image, group * quotient(channels(), groups)));
+  }
+};
+
+template <class P>
+__global__ void __launch_bounds__(kThreads, 3)
+    sums_kernel(const __grid_constant__ MomentsParams p) {
+  using T = typename P::T;
+  using Real = typename P::Real;
+  allow_next_kernel();
+  const Column<P> column(p, p.plan, blockIdx.x);
+  const auto pivots = load_vector<T, P::kCount>(p.x.at<T>() + column.first(), column.steps() > 0);
+  Real sum[P::kCount] = {}, squares[P::kCount] = {};
+  column.template for_each_row<8>({p.x.at<const T>()}, [&](std::int64_t, const auto& vectors) {
+#pragma unroll
+    for (int k = 0; k < P::kCount; ++k) {
+      const Real step = Real(vectors[0][k]) - Real(pivots[k]);
+      sum[k] += step, squares[k] = fma(step, step, squares[k]);
+    }
+  });
+
+  Real origins[P::kChannels];
+  column.look_up(origins, [&](auto image, auto group, auto) { return p.origin<T>(image, group); });
+  TwoSums sums[P::kChannels] = {};
+#pragma unroll
+  for (int k = 0; k < P::kCount; ++k) {
+    const int c = column.channel_of(k);
+    const double pivot = double{Real(pivots[k])} - origins[c];
+    if (column.steps() > 0) sums[c] += dispatch::moved({sum[k], squares[k]}, column.steps(), pivot);
+  }
+  column.write_sums(sums, p.sums);
+}
+
+// A block for each group of each image.
+template <class T>
+__global__ void __launch_bounds__(kThreads)
+    moments_kernel(const __grid_constant__ MomentsParams p) {
+  const std::int64_t terms = p.per_group() * p.plan.shares, image = quotient(blockIdx.x, p.groups);
+  allow_next_kernel(), await_previous_kernel();
+  const double origin = p.origin<T>(image, blockIdx.x - image * p.groups);
+  const TwoSums sums = sum_in_block(terms, [&](auto i) { return p.sums[blockIdx.x * terms + i]; });
+  if (threadIdx.x == 0) p.moments[blockIdx.x] = p.moments_from(sums, origin);
+}
+
+struct NormParams : dispatch::GroupNormArgs {
+  Plan plan;
+};
+
+template <class P>
+__global__ void __launch_bounds__(kThreads, 3) norm_kernel(const __grid_constant__ NormParams p) {
+  using T = typename P::T;
+  using Real = typename P::Real;
+  const Column<P> column(p, p.plan, block_from_the_end());
+  await_previous_kernel();
+  Affine<Real> affines[P::kChannels];
+  column.look_up(affines, [&](auto... channel) { return affine_of<Real>(p, channel...); });
+  const Real slope = pinned(Real(p.negative_slope));
+  column.template for_each_row<4>(
+      {p.x.at<const T>(), p.residual.at<const T>()}, [&](std::int64_t at, const auto& vectors) {
+        Real y[P::kCount];
+#pragma unroll
+        for (int k = 0; k < P::kCount; ++k) {
+          const Affine<Real>& affine = affines[column.channel_of(k)];
+          y[k] = fma(Real(vectors[0][k]) - affine.mean, affine.scale, affine.bias);
+        }
+        activate(p.activation, slope, y);
+        if (p.residual) {
+#pragma unroll
+          for (int k = 0; k < P::kCount; ++k) y[k] += Real(vectors[1][k]);
+        }
+        activate(p.residual_activation, slope, y);
+        column.write(p.out.at<T>() + at, y);
+      });
+}
+
+void group_moments(const dispatch::GroupedMap& map, dispatch::Context& context) {
+  with_packing(map, {}, [&]<class P>(P packing) {
+    const Plan plan(map, packing);
+    const MomentsParams params{
+        map, plan, context.scratch<TwoSums>(map.images() * map.channels() * plan.shares)};
+    launch(context, sums_kernel<P>, {plan.blocks, kThreads, P::kSumBytes}, params);
+    launch(context, moments_kernel<typename P::T>,
+           summing_grid(map.images() * map.groups, map.per_group() * plan.shares), params);
+  });
+}
+
+void group_norm(const dispatch::GroupNormArgs& args, dispatch::Context& context) {
+  with_packing(args, {args.residual, args.out}, [&]<class P>(P packing) {
+    const NormParams params{args, Plan(args, packing)};
+    const Grid grid{params.plan.blocks, kThreads, kThreads * sizeof(Affine<typename P::Real>)};
+    launch(context, norm_kernel<P>, grid.early(), params);
+  });
+}
+
+}  // namespace
+
+PERCEPT_REGISTER_CUDA(group_moments_stub, group_moments);
+PERCEPT_REGISTER_CUDA(group_norm_stub, group_norm);
+
+}  // namespace percept::cuda

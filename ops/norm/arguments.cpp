@@ -1,0 +1,40 @@
+#include "ops/norm/arguments.h"
+
+namespace percept::ops {
+
+Activation activation_named(const char* op, std::string_view name, const char* argument) {
+  constexpr std::array<std::string_view, 4> kNames{"none", "relu", "leaky_relu", "silu"};
+  const auto* found = std::ranges::find(kNames, name);
+  Checks(op).that(found != kNames.end(), argument,
+                  " must be 'none', 'relu', 'leaky_relu' or 'silu', got '", name, "'");
+  return static_cast<Activation>(found - kNames.begin());
+}
+
+void check_no_repeats(const Checks<>& check, Named<Views> result) {
+  check.that(has_nested_strides(result.tensor), result.name,
+             " must not repeat an element or interleave its dimensions, got shape ", result.sizes(),
+             " and strides ", Checks<>::Sizes(result.tensor.stride, result.tensor.rank));
+}
+
+void check_channel_gradients(const Checks<>& check, const batch_norm_act::Gradients& grads,
+                             const AnyView& x) {
+  const auto check_sums = [&](Named<Views> sums) {
+    if (!Views::is_given(sums.tensor)) return;
+    check.floating(sums);
+    check_result(check, sums, Shape<1>{x.size[1]}, sums.tensor.dtype);
+  };
+  check_sums({"the weight's gradient", grads.weight});
+  check_sums({"the bias's gradient", grads.bias});
+}
+
+AnyView place_like(Context& context, const AnyView& dense, const AnyView& view) {
+  return !view || same_strides(dense, view) ? view : scratch_like(context, dense);
+}
+
+AnyView arranged_like(Context& context, const AnyView& dense, const AnyView& view) {
+  const AnyView place = place_like(context, dense, view);
+  copy_unless_same(context, view, place);
+  return place;
+}
+
+}  // namespace percept::ops

@@ -1,0 +1,45 @@
+// What both directions of group_norm_act share.
+#pragma once
+
+#include "dispatch/stubs/norm/group_norm.h"
+#include "ops/norm/arguments.h"
+
+namespace percept::ops::group_norm_act {
+
+inline constexpr char kName[] = "group_norm_act";
+
+template <class F>
+ShapeOf<F, 3> checked_moments_shape(TensorOf<F> x, typename F::Int groups) {
+  const Checks<F> check(kName);
+  check_norm_input<F>(check, x);
+  const auto sizes = F::sizes(x);
+  check.that(F::known(groups).value_or(1) > 0 && F::equal(sizes[1] % groups, 0),
+             "groups must be positive and divide the ", sizes[1], " channels of x, got ", groups);
+  return {sizes[0], std::move(groups), 2};
+}
+
+// `in` has the members of Inputs, as F's tensors.
+template <class F>
+void check_inputs(const auto& in, const typename F::Int& groups, const Params& params) {
+  const Checks<F> check(kName);
+  const auto shape = checked_moments_shape<F>(in.x, groups);
+  check_norm_options(check, in, params);
+  check_activation(check, "residual_activation", params.residual_activation);
+  if (!F::is_given(in.moments)) return;
+  check.shape_is({"moments", in.moments}, shape);
+  check.same_device({"moments", in.moments}, {"x", in.x});
+  check.that(F::dtype(in.moments) == DType::kFloat64, "moments must be float64, got ",
+             F::type_name(in.moments));
+}
+
+// The shape and type of x, with the strides that the kernels read it in: no gaps, and its channels
+// first or last.
+AnyView layout_for(const AnyView& x);
+
+// A view of such a layout as [N, C, P].
+View<3> by_pixel(const AnyView& dense);
+
+dispatch::GroupNormInputs kernel_inputs(Context& context, const AnyView& layout, const Inputs& in,
+                                        const Params& params);
+
+}  // namespace percept::ops::group_norm_act
