@@ -1,6 +1,7 @@
 """Perception operators for PyTorch, tuned for every x86 tier and for CUDA."""
 
 from torch_percept import _flops, _signals, nn  # noqa: F401 (they register with torch)
+from torch_percept._accelerate import accelerate
 from torch_percept._contour import (
     Contours,
     gpb,
@@ -49,6 +50,7 @@ __all__ = [
     "FlowPyramid",
     "Info",
     "StereoPyramid",
+    "accelerate",
     "batch_norm_act",
     "box_iou_bev",
     "concat_cost_volume",

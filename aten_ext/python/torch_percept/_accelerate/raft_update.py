@@ -1,0 +1,245 @@
+"""RAFT's update block and mask predictor, with what does not change between updates done once.
+
+The weights are cast once. Each recurrent unit's two gates become one convolution, and the context's
+part of its sums, a third of them, becomes a bias.
+"""
+
+from typing import Any, NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from torch_percept._accelerate import layers
+
+TORCHVISION = "torchvision.models.optical_flow.raft"
+_ALIGNMENT = 8  # channels, for tensor cores
+
+
+class Convolution(NamedTuple):
+    weight: Tensor
+    bias: Tensor  # [C], or a whole map
+    padding: tuple[int, int]
+
+    def __call__(self, x: Tensor) -> Tensor:
+        if self.bias.dim() > 1:
+            return F.conv2d(x, self.weight, None, 1, self.padding) + self.bias
+        return F.conv2d(x, self.weight, self.bias, 1, self.padding)
+
+    def with_relu(self, x: Tensor) -> Tensor:
+        if _is_inference() and torch.backends.cudnn.is_acceptable(x) and x.element_size() < 8:
+            return torch.cudnn_convolution_relu(x, *self[:2], (1, 1), self.padding, (1, 1), 1)
+        return self(x).relu_()
+
+
+class Product(NamedTuple):
+    """A 1x1 convolution from either layout to channels-last. cuBLAS adds its bias for nothing."""
+
+    weight: Tensor  # [inputs, outputs]
+    bias: Tensor
+
+    def __call__(self, x: Tensor) -> Tensor:
+        batch, _, height, width = x.shape
+        pixels = x.flatten(2).mT
+        if batch == 1 or pixels.is_contiguous():
+            out = torch.addmm(self.bias, pixels.flatten(0, 1), self.weight)
+        else:
+            out = torch.baddbmm(self.bias, pixels, self.weight.expand(batch, -1, -1))
+        return out.view(batch, height, width, self.weight.shape[1]).movedim(3, 1)
+
+    def with_relu(self, x: Tensor) -> Tensor:
+        return F.relu(self(x), inplace=_is_inference())
+
+
+Layer = Convolution | Product
+
+
+class Unit(NamedTuple):
+    gates: Convolution
+    candidate: Convolution
+
+
+class Update(NamedTuple):
+    of_costs: list[Layer]
+    of_flow: list[Layer]
+    motion: Convolution
+    flow_channel: int  # where the flow follows the motion features
+    units: list[Unit]
+    head: list[Layer]
+
+
+def update(
+    self: Any,
+    hidden_state: Tensor,
+    context: Tensor,
+    corr_features: Tensor,
+    flow: Tensor,
+    prepared: Update | None = None,
+) -> tuple[Tensor, Tensor]:
+    if prepared is None:
+        return self._percept_original.forward(self, hidden_state, context, corr_features, flow)
+    dtype = prepared.motion.weight.dtype
+    hidden, costs = hidden_state.to(dtype), corr_features.to(dtype)
+    moves = flow = flow.movedim(1, 3).to(dtype, memory_format=torch.contiguous_format).movedim(3, 1)
+    for conv in prepared.of_costs:
+        costs = conv.with_relu(costs)
+    for conv in prepared.of_flow:
+        moves = conv.with_relu(moves)
+    motion, first = prepared.motion.with_relu(torch.cat([costs, moves], 1)), prepared.flow_channel
+    if _is_inference():
+        motion[:, first : first + 2] = flow
+    else:
+        motion = motion + F.pad(flow, (0, 0, 0, 0, first, motion.shape[1] - first - 2))
+
+    for unit in prepared.units:
+        both = torch.cat([hidden, motion], 1)
+        change, reset = unit.gates(both).sigmoid_().chunk(2, 1)
+        if _is_inference():
+            both[:, : hidden.shape[1]].mul_(reset)
+        else:
+            both = torch.cat([reset * hidden, motion], 1)
+        hidden = torch.lerp(hidden, unit.candidate(both).tanh_(), change)
+    return hidden, prepared.head[1](prepared.head[0].with_relu(hidden))
+
+
+def predict_mask(self: Any, x: Tensor, prepared: list[Layer] | None = None) -> Tensor:
+    if prepared is None:
+        return self._percept_original.forward(self, x)
+    return prepared[1](prepared[0].with_relu(x.to(prepared[0].weight.dtype)))
+
+
+def prepare_update(given: Any, context: Tensor) -> Update | None:
+    """Nothing unless the block is torchvision's throughout, and has no hooks."""
+    block = _taking(given, update, "UpdateBlock")
+    if block is None or not all(
+        is_stock(part, name) and layers.is_plain(part)
+        for part, name in (
+            (block.motion_encoder, "MotionEncoder"),
+            (block.recurrent_block, "RecurrentBlock"),
+            (block.flow_head, "FlowHead"),
+        )
+    ):
+        return None
+    encoder, recurrent, head = block.motion_encoder, block.recurrent_block, block.flow_head
+    of_costs = _before_relus([encoder.convcorr1, encoder.convcorr2])
+    of_flow = _before_relus([encoder.convflow1, encoder.convflow2])
+    last = _before_relus([encoder.conv, head.conv1, head.relu])
+    units = [recurrent.convgru1, recurrent.convgru2]
+    units = units[:1] if _is_pass_through(units[1]) else units
+    if not (of_costs and of_flow and len(last) == 2 and _is_simple(head.conv2)):
+        return None
+    if not all(_is_stock_unit(unit) for unit in units):
+        return None
+
+    dtype = _type_for(head.conv2, context)
+    context, motion = context.to(dtype), last[0]
+    weight, bias = (_padded(values.to(dtype), 0, 2) for values in (motion.weight, motion.bias))
+    return Update(
+        [_cast(conv, dtype) for conv in of_costs],
+        [_cast(conv, dtype) for conv in of_flow],
+        Convolution(weight, bias, motion.padding),
+        motion.out_channels,
+        [
+            Unit(
+                _with_context([unit.convz, unit.convr], context),
+                _with_context([unit.convq], context),
+            )
+            for unit in units
+        ],
+        [_cast(last[1], dtype), _cast(head.conv2, dtype)],
+    )
+
+
+def prepare_mask(given: Any, like: Tensor) -> list[Layer] | None:
+    predictor = _taking(given, predict_mask, "MaskPredictor")
+    if predictor is None:
+        return None
+    first, last, factor = _before_relus([predictor.convrelu]), predictor.conv, predictor.multiplier
+    if len(first) != 1 or not _is_simple(last) or not isinstance(factor, int | float):
+        return None
+    dtype = _type_for(last, like)
+    return [_cast(first[0], dtype), _cast(last, dtype, factor)]
+
+
+def is_stock(thing: Any, name: str) -> bool:
+    return type(thing).__module__ == TORCHVISION and type(thing).__name__ == name
+
+
+def _is_inference() -> bool:
+    """Whether nothing follows the calls, so that they may overwrite and need have no gradient."""
+    return not (torch.is_grad_enabled() or torch.compiler.is_compiling() or layers.is_recorded())
+
+
+def is_autocast(x: Tensor) -> bool:
+    return not x.is_meta and torch.is_autocast_enabled(x.device.type)
+
+
+def _taking(given: Any, forward: Any, name: str) -> Any:
+    """The module, which may have been compiled, if it takes what has been prepared."""
+    module = getattr(given, "_orig_mod", given)
+    takes = is_stock(module, name) and type(module).forward is forward
+    is_watched = takes and (layers.has_hooks(given) or layers.has_hooks(module))
+    return module if takes and not is_watched and "forward" not in module.__dict__ else None
+
+
+def _is_pass_through(unit: Any) -> bool:
+    is_module = isinstance(unit, nn.Module)
+    return not is_module and (unit.__module__, unit.__name__) == (TORCHVISION, "_pass_through_h")
+
+
+def _is_simple(conv: Any) -> bool:
+    return (
+        type(conv) is nn.Conv2d
+        and layers.is_plain(conv)
+        and conv.bias is not None
+        and not isinstance(conv.padding, str)
+        and (conv.stride, conv.dilation, conv.groups) == ((1, 1), (1, 1), 1)
+        and conv.padding_mode == "zeros"
+    )
+
+
+def _is_stock_unit(unit: Any) -> bool:
+    return (
+        is_stock(unit, "ConvGRU")
+        and layers.is_plain(unit)
+        and all(_is_simple(conv) for conv in (unit.convz, unit.convr, unit.convq))
+        and (unit.convz.kernel_size, unit.convz.padding)
+        == (unit.convr.kernel_size, unit.convr.padding)
+    )
+
+
+def _before_relus(parts: list[Any]) -> list[Any]:
+    """Their convolutions if they are convolutions and ReLUs in turn, else nothing."""
+    steps = layers.flattened(parts)
+    convs, relus = steps[::2], steps[1::2]
+    fits = all(_is_simple(conv) for conv in convs) and len(convs) == len(relus)
+    return convs if fits and all(layers.activation_of(r) == ("relu", 0.0) for r in relus) else []
+
+
+def _type_for(conv: Any, like: Tensor) -> torch.dtype:
+    narrows = is_autocast(like) and conv.weight.dtype != torch.float64
+    return torch.get_autocast_dtype(like.device.type) if narrows else conv.weight.dtype
+
+
+def _cast(conv: Any, dtype: torch.dtype, factor: float = 1) -> Layer:
+    weight, bias = ((x if factor == 1 else factor * x).to(dtype) for x in (conv.weight, conv.bias))
+    is_pointwise = (conv.kernel_size, conv.padding) == ((1, 1), (0, 0))
+    if is_pointwise and weight.is_cuda and dtype.itemsize == 2:  # float32 would forgo TF32
+        return Product(weight.flatten(1).T.contiguous(), bias)
+    return Convolution(weight, bias, conv.padding)
+
+
+def _padded(x: Tensor, dim: int, extra: int = 0) -> Tensor:
+    """With at least `extra` zeros at the end of that dimension, up to an aligned size."""
+    zeros = extra + -(x.shape[dim] + extra) % _ALIGNMENT
+    return F.pad(x, (0, 0) * (x.dim() - 1 - dim) + (0, zeros)) if zeros else x
+
+
+def _with_context(convs: list[Any], context: Tensor) -> Convolution:
+    """These side by side. Their inputs are the hidden state, the context and the motion."""
+    weight = torch.cat([conv.weight for conv in convs]).to(context.dtype)
+    bias = torch.cat([conv.bias for conv in convs]).to(context.dtype)
+    hidden, padding = convs[0].out_channels, convs[0].padding
+    end = hidden + context.shape[1]
+    rest = torch.cat([weight[:, :hidden], _padded(weight[:, end:], 1)], 1)
+    return Convolution(rest, F.conv2d(context, weight[:, hidden:end], bias, 1, padding), padding)
