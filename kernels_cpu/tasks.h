@@ -11,7 +11,8 @@
 
 namespace percept::cpu {
 
-// Hands out task numbers first come, first served: tiles differ in cost, and cores in speed.
+// Each worker starts on its own share of consecutive tasks, so that neighbouring tiles meet in one
+// core's cache. Then it helps with the other shares: tiles differ in cost, and cores in speed.
 // A task's result must not depend on the worker that takes it.
 class Tasks {
  public:
@@ -45,47 +46,65 @@ class Tasks {
   // Calls body(task, worker) for each task, unless the context cancels.
   template <class Body>
   void run(const Body& body) {
+    Share shares[kMostShares];
+    deal(shares);
     context_.parallel_for(workers_, 1, [&](std::int64_t worker, std::int64_t) {
-      for (Turn turn; take(turn);) {
+      for (Turn turn{worker}; take(shares, turn);) {
         for (std::int64_t task = turn.begin; task < turn.end; ++task)
           body(task, static_cast<int>(worker));
       }
     });
-    next_ = 0;
   }
 
  private:
   static constexpr std::int64_t kWorthAPoll = 1 << 22;  // at most some milliseconds
+  static constexpr int kMostShares = 64;                // further workers start on the same ones
 
-  // A worker does the tasks from `begin` to `end` now, and has claimed those up to `claimed`.
-  struct Turn {
-    std::int64_t begin = 0, end = 0, claimed = 0;
+  struct alignas(kCacheLine) Share {
+    std::atomic<std::int64_t> next;
+    std::int64_t end;
   };
 
-  // Runs of consecutive tasks keep neighbouring tiles in one core's cache. They shrink towards the
-  // end, so that the workers finish together.
-  [[gnu::noinline]] bool take(Turn& turn) {
-    if (turn.end == turn.claimed) {
-      turn.end = next_;
-      do {
-        if (turn.end >= count_) return false;
-        turn.claimed = turn.end + dispatch::ceil_div(count_ - turn.end, 2 * workers_);
-      } while (!next_.compare_exchange_weak(turn.end, turn.claimed));
+  // A worker has seen the end of `finished` shares, and now does the tasks from `begin` to `end`.
+  struct Turn {
+    std::int64_t worker, finished = 0, begin = 0, end = 0;
+  };
+
+  int share_count() const { return std::min(workers_, kMostShares); }
+
+  [[gnu::noinline]] void deal(Share* shares) const {
+    for (std::int64_t i = 0, dealt = 0; i < share_count(); ++i) {
+      shares[i].next.store(dealt, std::memory_order_relaxed);
+      shares[i].end = dealt += (count_ - dealt) / (share_count() - i);
     }
+  }
+
+  // Turns shrink towards the end of a share, so that the workers finish together.
+  [[gnu::noinline]] bool take(Share* shares, Turn& turn) {
+    for (; turn.finished < share_count(); ++turn.finished) {
+      Share& share = shares[(turn.worker + turn.finished) % share_count()];
+      for (turn.begin = share.next; turn.begin < share.end;) {
+        const std::int64_t quarter = dispatch::ceil_div(share.end - turn.begin, 4);
+        turn.end = turn.begin + std::min(quarter, between_polls_);
+        if (share.next.compare_exchange_weak(turn.begin, turn.end)) return may_go_on();
+      }
+    }
+    return false;
+  }
+
+  bool may_go_on() {
     try {
       context_.poll();
     } catch (...) {  // a context may tell only one thread
       cancelled_ = true;
       throw;
     }
-    turn.begin = turn.end, turn.end = std::min(turn.claimed, turn.begin + between_polls_);
     return !cancelled_;
   }
 
   dispatch::Context& context_;
   std::int64_t count_, between_polls_;
   int workers_;
-  std::atomic<std::int64_t> next_{0};
   std::atomic<bool> cancelled_{false};
 };
 
