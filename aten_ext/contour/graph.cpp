@@ -7,7 +7,6 @@
 namespace percept::aten {
 namespace {
 
-using dispatch::kCell;
 using Groups = std::vector<std::int32_t>;
 
 constexpr int kNone = -1;
@@ -18,23 +17,31 @@ constexpr float kPreferFree = 3;    // to a group with a better rate, so that gr
 Graph contracted(const Graph& fine, const Groups& groups, int count) {
   const SparseRows members = members_of(groups, count);
   Graph coarse;
+  coarse.starts.resize(count + 1);
+  // Whether a neighbour is new cannot be predicted, so there is no branch on it. Links within a
+  // group go to a spare slot.
+  const std::int64_t spare = std::ssize(fine.columns);
+  coarse.columns.resize(spare + 1), coarse.weights.resize(spare + 1);
   std::vector<std::int64_t> slots(count, kNone);  // where each neighbour was last written
+  std::int64_t end = 0;
   for (int group = 0; group < count; ++group) {
+    const std::int64_t start = end;
+    slots[group] = spare;
     for (std::int64_t m = members.starts[group]; m < members.starts[group + 1]; ++m) {
       const int node = members.columns[m];
-      for (std::int64_t i = fine.starts[node]; i < fine.starts[node + 1]; ++i) {
+      for (std::int64_t i = fine.starts[node], last = fine.starts[node + 1]; i < last; ++i) {
         const int other = groups[fine.columns[i]];
-        if (other == group) continue;
-        if (slots[other] < coarse.starts.back()) {
-          slots[other] = std::ssize(coarse.columns);
-          coarse.columns.push_back(other);
-          coarse.weights.push_back(0);
-        }
-        coarse.weights[slots[other]] += fine.weights[i];
+        const std::int64_t is_new = slots[other] < start;
+        const std::int64_t slot = slots[other] += is_new * (end - slots[other]);
+        end += is_new;
+        coarse.columns[slot] = other;
+        coarse.weights[slot] += fine.weights[i];
       }
     }
-    coarse.starts.push_back(std::ssize(coarse.columns));
+    slots[group] = kNone;
+    coarse.starts[group + 1] = end;
   }
+  coarse.columns.resize(end), coarse.weights.resize(end);
   return coarse;
 }
 
@@ -95,47 +102,6 @@ SparseRows members_of(const Groups& groups, int count) {
     rows.columns[rows.starts[groups[node] + 1]++] = node;
   rows.starts.pop_back();
   return rows;
-}
-
-Coarsening coarsen_pixels(const dispatch::CellArgs& cells) {
-  const dispatch::ImageSize grid = cells.cells();
-  const auto for_each_pixel = [&](const auto& body) {
-    for (int y = 0; y < cells.height; ++y) {
-      for (int x = 0; x < cells.width; ++x)
-        body(cells.index(y, x), grid.index(y / kCell, x / kCell));
-    }
-  };
-  std::vector<int> first(grid.pixels() + 1);  // the node of each cell's part 0
-  for_each_pixel([&](int pixel, int cell) {
-    first[cell + 1] = std::max(first[cell + 1], cells.part[pixel] + 1);
-  });
-  std::partial_sum(first.begin(), first.end(), first.begin());
-  Coarsening result{Groups(cells.pixels()), {}};
-  for_each_pixel(
-      [&](int pixel, int cell) { result.groups[pixel] = first[cell] + cells.part[pixel]; });
-
-  Graph& graph = result.graph;
-  const auto link = [&](int cell, int part, int dy, int dx) {
-    const int other = cell + grid.index(dy, dx);
-    for (int theirs = 0; theirs < first[other + 1] - first[other]; ++theirs) {
-      const float weight = (dy >= 0 ? cells.links[cell].weights[part][dy][1 + dx][theirs] : 0) +
-                           (dy <= 0 ? cells.links[other].weights[theirs][-dy][1 - dx][part] : 0);
-      if (weight == 0 || (other == cell && theirs == part)) continue;
-      graph.columns.push_back(first[other] + theirs);
-      graph.weights.push_back(weight);
-    }
-  };
-  for (int cell = 0; cell < grid.pixels(); ++cell) {
-    for (int part = 0; part < first[cell + 1] - first[cell]; ++part) {
-      for (int dy = -1; dy <= 1; ++dy) {
-        for (int dx = -1; dx <= 1; ++dx) {
-          if (grid.holds(cell / grid.width + dy, cell % grid.width + dx)) link(cell, part, dy, dx);
-        }
-      }
-      graph.starts.push_back(std::ssize(graph.columns));
-    }
-  }
-  return result;
 }
 
 Coarsening coarsen(const Graph& fine) {

@@ -1,10 +1,8 @@
-// The coarse graphs of the multigrid, which are small enough to build on the host.
+// The multigrid's graphs below that of the cells, which are small enough to build on the host.
 #pragma once
 
 #include <cstdint>
 #include <vector>
-
-#include "dispatch/stubs/contour/cells.h"
 
 namespace percept::aten {
 
@@ -26,9 +24,6 @@ struct Coarsening {
   std::vector<std::int32_t> groups;  // of each finer node
   Graph graph;
 };
-
-// From the results of cells_stub, in host memory.
-Coarsening coarsen_pixels(const dispatch::CellArgs& cells);
 
 // Into groups of a few nodes that no weak link divides.
 Coarsening coarsen(const Graph& fine);

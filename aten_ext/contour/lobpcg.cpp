@@ -7,18 +7,15 @@
 #include "aten_ext/contour/lobpcg.h"
 
 #include <ATen/CPUGeneratorImpl.h>
-#include <ATen/TensorOperators.h>
-#include <ATen/ops/cat.h>
-#include <ATen/ops/eye.h>
-#include <ATen/ops/linalg_eigh.h>
 #include <ATen/ops/randn.h>
-#include <ATen/ops/where.h>
-#include <ATen/ops/zeros.h>
 
+#include <algorithm>
 #include <cmath>
 
 #include "aten_ext/bridge.h"
 #include "aten_ext/contour/multigrid.h"
+#include "aten_ext/contour/small_matrix.h"
+#include "aten_ext/contour/stage.h"
 #include "dispatch/arithmetic.h"
 
 namespace percept::aten {
@@ -28,38 +25,61 @@ using at::Tensor;
 
 constexpr int kRestartAfter = 8;  // iterations; most images need fewer
 
-// The small matrices are held as pairs [2, n, n]: S' L S, and S' D S.
-Tensor transformed(const Tensor& pair, const Tensor& by) { return by.t().matmul(pair).matmul(by); }
+using RitzValues = std::vector<double>;
 
-// The columns from `fixed` on, less their parts along the D-orthonormal ones before them.
-Tensor complement(const Tensor& pair, std::int64_t fixed) {
-  const std::int64_t others = pair.size(1) - fixed;
-  return at::cat(
-      {-pair[1].narrow(0, 0, fixed).narrow(1, fixed, others), at::eye(others, pair.options())});
+// S' L S and S' D S of a basis S. Other small matrices have a row of coefficients for each vector.
+struct Projection {
+  SmallMatrix energy, mass;
+  int size() const { return mass.rows(); }
+};
+
+double inverse_root(double square) { return square > 1e-60 ? 1 / std::sqrt(square) : 0; }
+
+// The vectors of the basis from `first` on, less their parts along its `fixed` D-orthonormal ones.
+SmallMatrix complement(const Projection& basis, int fixed, int first) {
+  SmallMatrix rest(basis.size() - first, basis.size());
+  for (int i = 0; i < rest.rows(); ++i) {
+    for (int j = 0; j < fixed; ++j) rest[i][j] = -basis.mass[j][first + i];
+    rest[i][first + i] = 1;
+  }
+  return rest;
 }
 
-Tensor inverse_roots(const Tensor& squares) {
-  return at::where(squares > 1e-60, squares.rsqrt(), 0.0);
+// At least `fewest` D-orthonormal vectors that span what the fixed ones do not. Directions that
+// float32 cannot tell from the others are left out.
+SmallMatrix new_directions(const Projection& basis, int fixed, int fewest) {
+  constexpr double kLost = 1e-4;  // a squared length, where each vector had 1
+  SmallMatrix rest = complement(basis, fixed, fixed), nonzero(0, basis.size());
+  for (int i = 0; i < rest.rows(); ++i) {
+    const double factor = inverse_root(basis.mass[fixed + i][fixed + i]);
+    rest.scale_row(i, factor);
+    if (factor != 0) nonzero.append(rest[i]);
+  }
+  // Mostly no other is lost, and there is no need to look for them.
+  if (nonzero.rows() >= fewest) {
+    if (auto all = orthonormalised(nonzero, transformed(basis.mass, nonzero), kLost)) return *all;
+  }
+  auto [sizes, directions] = lowest_of(transformed(basis.mass, rest), rest.rows());
+  SmallMatrix kept(0, rest.rows());
+  for (int i = 0; i < rest.rows(); ++i) {
+    directions.scale_row(i, inverse_root(sizes[i]));
+    if (sizes[i] >= kLost || rest.rows() - i <= fewest) kept.append(directions[i]);
+  }
+  return kept * rest;
 }
 
-// The coefficients of the `width` lowest Ritz vectors. Directions that float32 cannot tell from the
-// others are left out.
-Tensor ritz_vectors(const Tensor& pair, std::int64_t fixed, std::int64_t width) {
-  constexpr double kLost = 1e-4;  // a squared length, where each column had 1
-  const Tensor rest = complement(pair, fixed) * inverse_roots(pair[1].diagonal().slice(0, fixed));
-  const auto [sizes, directions] = at::linalg_eigh(transformed(pair[1], rest));
-  const std::int64_t lost =
-      std::min((sizes < kLost).sum().item<std::int64_t>(), pair.size(1) - width);
-  const Tensor identity = at::eye(pair.size(1), fixed, pair.options());
-  const Tensor orthonormal = at::cat(
-      {identity.slice(1, 1), rest.mm((directions * inverse_roots(sizes)).slice(1, lost))}, 1);
-  const Tensor lowest =
-      std::get<1>(at::linalg_eigh(transformed(pair[0], orthonormal))).slice(1, 0, width - 1);
-  return at::cat({identity.slice(1, 0, 1), orthonormal.mm(lowest)}, 1);
+// The constant vector, and the next `width` - 1 Ritz vectors.
+SmallMatrix ritz_vectors(const Projection& basis, int fixed, int width) {
+  SmallMatrix orthonormal(fixed - 1, basis.size()), ritz(1, basis.size());
+  for (int i = 1; i < fixed; ++i) orthonormal[i - 1][i] = 1;
+  orthonormal.append(new_directions(basis, fixed, width - fixed));
+  ritz[0][0] = 1;
+  ritz.append(lowest_of(transformed(basis.energy, orthonormal), width - 1).vectors * orthonormal);
+  return ritz;
 }
 
-// What errors are relative to: the values, were it not that one may be 0.
-Tensor scales_of(const Tensor& values) { return values + 1e-4 * values[-1] + 1e-8; }
+// What an error is relative to: the value, were it not that it may be 0.
+double scale_of(const RitzValues& values, int i) { return values[i] + 1e-4 * values.back() + 1e-8; }
 
 class Lobpcg {
  public:
@@ -67,7 +87,7 @@ class Lobpcg {
   Lobpcg(const Multigrid& grid, int level, const Tensor& start)
       : grid_(grid),
         level_(level),
-        width_(start.size(1)),
+        width_(static_cast<int>(start.size(1))),
         blocks_{start, grid.empty_block(level), grid.empty_block(level)},
         spare_{grid.empty_block(level), grid.empty_block(level)} {
     start.select(1, 0).fill_(grid.mass(level).sum(at::kDouble).rsqrt());
@@ -75,86 +95,113 @@ class Lobpcg {
   }
 
   // Forgets P, and measures X afresh: the small matrices drift from the blocks, which are float32.
-  void restart() {
-    const Tensor pair = products_of_last(1);
-    advance(pair, ritz_vectors(pair, 1, width_));
-  }
+  void restart() { advance(project(1), 1); }
 
   const Tensor& vectors() const { return blocks_[0]; }
-  Tensor values() const { return known_[0].diagonal().slice(0, 0, width_); }
+  const RitzValues& values() const { return values_; }
+  const Tensor& device_values() const { return device_values_; }
 
   // Returns the largest error that the first `count` vectors had before.
   double iterate(int count) {
-    grid_.precondition(level_, blocks_[0], values().to(vectors().options()).contiguous(),
-                       blocks_[2], spare_);
-    const Tensor fresh = products_of_last(3);
-    fresh.select(2, 0).zero_(), fresh.select(1, 2 * width_).zero_();  // the constant's is noise
-    const Tensor pair =
-        at::cat({at::cat({known_, fresh.slice(1, 0, 2 * width_).mT()}, 1), fresh}, 2);
+    grid_.precondition(level_, blocks_[0], device_values_, blocks_[2], spare_);
+    Projection basis = project(3);
+    const int constant = 2 * width_;  // its residual is noise
+    for (SmallMatrix* matrix : {&basis.energy, &basis.mass}) {
+      for (int i = 0; i < basis.size(); ++i) (*matrix)[i][constant] = (*matrix)[constant][i] = 0;
+    }
 
     // W is close to the error itself, and what lies along X is no error of the block. Nor
     // can an error have more energy than its vector, though W may where the graph is in pieces.
-    const Tensor energies =
-        transformed(pair[0], complement(pair, width_).slice(1, width_)).diagonal();
-    const Tensor scales = scales_of(values());
-    const auto squared =
-        (energies.minimum(values().abs()) / scales).slice(0, 1, count + 1).max().item<double>();
-    advance(pair, ritz_vectors(pair, width_, width_));
+    const auto energies =
+        squared_lengths(basis.energy, complement(basis, width_, 2 * width_), count + 1);
+    double squared = -HUGE_VAL;
+    for (int i = 1; i <= count; ++i)
+      squared =
+          std::max(squared, std::min(energies[i], std::abs(values_[i])) / scale_of(values_, i));
+    advance(std::move(basis), width_);
     return std::sqrt(std::abs(squared));
   }
 
  private:
-  dispatch::Basis basis(std::int64_t count) const {
+  dispatch::Basis blocks(int count) const {
     return {{blocks_[0].const_data_ptr<float>(), blocks_[1].const_data_ptr<float>(),
              blocks_[2].const_data_ptr<float>()},
-            static_cast<int>(count),
-            static_cast<int>(width_),
+            count,
+            width_,
             vectors().size(0)};
   }
 
-  // The columns of the pair for the last of `count` blocks.
-  Tensor products_of_last(int count) const {
+  // Of the first `count` blocks, of which only the last is measured.
+  Projection project(int count) const {
+    const int size = count * width_, old = size - width_;
     grid_.multiply(level_, blocks_[count - 1], spare_[0]);
-    const Tensor sums =
-        empty_result({count * width_, 2, width_}, vectors().options().dtype(at::kDouble));
+    Tensor sums = empty_result({size, 2, width_}, vectors().options().dtype(at::kDouble));
     run(dispatch::gram_stub, sums,
-        {basis(count), spare_[0].const_data_ptr<float>(),
+        {blocks(count), spare_[0].const_data_ptr<float>(),
          grid_.mass(level_).const_data_ptr<float>(), sums.mutable_data_ptr<double>()});
-    Tensor columns = sums.cpu().transpose(0, 1);
-    const Tensor square = columns.slice(1, -width_);
-    square.copy_((square + square.mT()) / 2);
-    return columns;
+    // Not needed until now, when the GPU is busy.
+    const Projection known =
+        old == 0 ? Projection{}
+                 : Projection{transformed(last_.energy, step_), transformed(last_.mass, step_)};
+    sums = sums.cpu();
+    const auto measured = sums.accessor<double, 3>();
+    const auto extended = [&](const SmallMatrix& corner, int kind) {
+      SmallMatrix all(size, size);
+      for (int i = 0; i < size; ++i) {
+        if (i < old) std::copy_n(corner[i], old, all[i]);
+        for (int j = std::max(i, old); j < size; ++j) {
+          const double sum = measured[i][kind][j - old];
+          all[i][j] = all[j][i] = i < old ? sum : (sum + measured[j][kind][i - old]) / 2;
+        }
+      }
+      return all;
+    };
+    return {extended(known.energy, 0), extended(known.mass, 1)};
   }
 
-  // X becomes S ritz, and P the part of that which is not from X.
-  void advance(const Tensor& pair, const Tensor& ritz) {
-    Tensor moves = ritz.clone();
-    moves.slice(0, 0, width_).zero_();
-    moves.mul_(inverse_roots(transformed(pair[1], moves).diagonal().clamp_min(1e-20)));
-    const Tensor both = at::cat({ritz, moves}, 1).to(at::kFloat).contiguous();
-    known_ = transformed(pair, both.to(at::kDouble));
-    const Tensor coefficients = both.to(vectors().device());
+  // X becomes the Ritz vectors, and P the part of them which is not from X.
+  void advance(Projection basis, int fixed) {
+    step_ = ritz_vectors(basis, fixed, width_);
+    SmallMatrix moves = step_;
+    for (int i = 0; i < width_; ++i) std::fill_n(moves[i], width_, 0);
+    const auto lengths = squared_lengths(basis.mass, moves, width_);
+    for (int i = 0; i < width_; ++i) moves.scale_row(i, inverse_root(std::max(lengths[i], 1e-20)));
+    step_.append(moves);
+    std::vector<float> rounded;
+    for (int j = 0; j < step_.columns(); ++j) {
+      for (int i = 0; i < step_.rows(); ++i)
+        step_[i][j] = rounded.emplace_back(static_cast<float>(step_[i][j]));
+    }
+    const Tensor coefficients = copied_to(vectors().device(), rounded);
     run(dispatch::combine_stub, coefficients,
-        {basis(ritz.size(0) / width_),
+        {blocks(basis.size() / width_),
          coefficients.const_data_ptr<float>(),
          {spare_[0].mutable_data_ptr<float>(), spare_[1].mutable_data_ptr<float>()}});
     std::swap(blocks_[0], spare_[0]), std::swap(blocks_[1], spare_[1]);
+
+    last_ = std::move(basis);
+    values_ = squared_lengths(last_.energy, step_, width_);
+    device_values_ =
+        copied_to(vectors().device(), std::vector<float>(values_.begin(), values_.end()));
   }
 
   const Multigrid& grid_;
-  int level_;
-  std::int64_t width_;
+  int level_, width_;
   Tensor blocks_[3], spare_[2];  // X, P and W
-  Tensor known_;                 // the pair of X and P
+  Projection last_;              // of the basis that X and P were made from
+  SmallMatrix step_;             // their coefficients in it
+  RitzValues values_;
+  Tensor device_values_;
 };
 
 // The error that a move of the values betrays, or 0 if rounding could explain the move. Where there
 // are more tiny values than columns, `iterate` sees too little of it, or spoils its own last step.
-double error_of_move(const Tensor& before, const Tensor& after, int count) {
+double error_of_move(const RitzValues& before, const RitzValues& after, int count) {
   constexpr double kUsualMove = 3;  // at most, in squared errors
   constexpr double kRounding = 1e-8, kRelativeRounding = 3e-4;
-  const Tensor moves = ((after - before).abs() - kRounding) / scales_of(after);
-  const auto largest = moves.slice(0, 1, count + 1).max().item<double>();
+  double largest = 0;
+  for (int i = 1; i <= count; ++i)
+    largest = std::max(largest, (std::abs(after[i] - before[i]) - kRounding) / scale_of(after, i));
   return largest > kRelativeRounding ? std::sqrt(largest / kUsualMove) : 0;
 }
 
@@ -174,13 +221,12 @@ Eigenpairs lowest_eigenpairs(const Tensor& affinity, const Goal& goal) {
   const int width = std::max(16, dispatch::round_up(1 + goal.count + goal.count / 4 + 2, 8));
   const Multigrid grid(affinity, width);
   const at::Device device = affinity.device();
-  Eigenpairs found{leading(grid.dense_values(), width),
+  Eigenpairs found{leading(grid.dense_values(), width).to(device),
                    leading(grid.dense_vectors(), width).to(device)};
   std::int64_t known = std::min<std::int64_t>(grid.dense_values().size(0), width);
 
   for (int level = grid.coarsest() - 1; level >= 0; --level) {
-    Tensor start =
-        grid.refine(level, found.vectors, found.values.to(affinity.options()).contiguous());
+    Tensor start = grid.refine(level, found.vectors, found.values);
     if (known < width) {
       const Tensor missing = start.slice(1, std::exchange(known, width));
       missing.copy_(at::randn(missing.sizes(), at::detail::createCPUGenerator(0), at::kFloat));
@@ -193,7 +239,7 @@ Eigenpairs lowest_eigenpairs(const Tensor& affinity, const Goal& goal) {
     found.iterations = 0;
     do {
       if (found.iterations % kRestartAfter == kRestartAfter - 1) solver.restart();
-      const Tensor before = solver.values();
+      const RitzValues before = solver.values();
       found.error = solver.iterate(goal.count);
       if (level == 0 && found.error <= goal.tolerance) {
         solver.restart();
@@ -202,9 +248,9 @@ Eigenpairs lowest_eigenpairs(const Tensor& affinity, const Goal& goal) {
       if (found.error < milestone / 2) milestone = found.error, stalled = 0;
     } while (++found.iterations < most && found.error > goal.tolerance &&
              ++stalled <= goal.patience);
-    found.values = solver.values(), found.vectors = solver.vectors();
+    found.values = solver.device_values(), found.vectors = solver.vectors();
   }
-  found.values = found.values.narrow(0, 1, goal.count).clamp_min(0).to(affinity.options());
+  found.values = found.values.narrow(0, 1, goal.count).clamp_min(0);
   const Tensor planes =
       empty_result({goal.count, affinity.size(1), affinity.size(2)}, affinity.options());
   planes.flatten(1).copy_(found.vectors.narrow(1, 1, goal.count).t());

@@ -3,15 +3,14 @@
 #include <ATen/TensorOperators.h>
 #include <ATen/ops/arange.h>
 #include <ATen/ops/eye.h>
-#include <ATen/ops/from_blob.h>
 #include <ATen/ops/linalg_eigh.h>
 #include <ATen/ops/where.h>
 
 #include <algorithm>
-#include <numeric>
 
 #include "aten_ext/contour/stage.h"
 #include "dispatch/arithmetic.h"
+#include "dispatch/stubs/contour/cells.h"
 
 namespace percept::aten {
 namespace {
@@ -29,83 +28,102 @@ constexpr float kPixelDamping = 0.95F, kCoarseDamping = 0.8F;
 // correction falls short by as much. Either gain must stay below 2.
 constexpr float kPixelGain = 1.7F, kCoarseGain = 1.5F;
 
-template <class T>
-Tensor copied_to(at::Device device, const std::vector<T>& values) {
-  return at::from_blob(const_cast<T*>(values.data()), {std::ssize(values)},
-                       c10::CppTypeToScalarType<T>::value)
-      .to(at::TensorOptions(device), /*non_blocking=*/false, /*copy=*/true);
-}
-
 const float* floats(const Tensor& tensor) { return tensor.const_data_ptr<float>(); }
 
 // A node without links has nothing to solve, and must not get an infinite step.
-Floats jacobi_steps(Floats degrees, const Floats& mass, float damping) {
-  for (std::size_t i = 0; i < degrees.size(); ++i) {
-    degrees[i] = damping / (degrees[i] > 1e-10F * mass[i] ? degrees[i] : mass[i]);
-  }
-  return degrees;
+Tensor jacobi_steps(const Tensor& degrees, const Tensor& mass, float damping) {
+  return at::where(degrees > 1e-10F * mass, degrees, mass).reciprocal_().mul_(damping);
+}
+
+template <class T>
+std::vector<T> on_host(const Tensor& tensor) {
+  std::vector<T> values(tensor.numel());
+  at::from_blob(values.data(), tensor.sizes(), tensor.scalar_type()).copy_(tensor);
+  return values;
 }
 
 }  // namespace
 
-Multigrid::Matrix::Matrix(const SparseRows& rows, at::Device device)
-    : starts(copied_to(device, rows.starts)),
-      columns(copied_to(device, rows.columns)),
-      weights(copied_to(device, rows.weights)) {}
-
 Multigrid::Multigrid(const Tensor& affinity, int width)
     : affinity_(affinity), degree_(empty_planes(1, affinity).flatten()), width_(width) {
-  const at::Device device = affinity.device();
-  dispatch::CellArgs cells{{image_size(affinity), floats(affinity)},
-                           degree_.mutable_data_ptr<float>(),
-                           nullptr,
-                           nullptr};
-  Tensor parts = empty_result({cells.pixels()}, affinity.options().dtype(at::kByte));
-  Tensor links = empty_result({cells.cells().pixels(), sizeof *cells.links}, parts.options());
-  const auto point_to_results = [&] {
-    cells.part = parts.mutable_data_ptr<std::uint8_t>();
-    cells.links = static_cast<dispatch::CellLinks*>(links.mutable_data_ptr());
-  };
-  point_to_results();
-  run(dispatch::cells_stub, affinity, cells);
-  parts = parts.cpu(), links = links.cpu();
-  point_to_results();
-
-  const Tensor degree = degree_.cpu();
-  Floats mass(floats(degree), floats(degree) + degree.numel());
-  for (float& value : mass) value += 1;
-  Floats step =
-      jacobi_steps({floats(degree), floats(degree) + degree.numel()}, mass, kPixelDamping);
-  levels_.push_back({copied_to(device, mass), copied_to(device, step), {}, {}, {}, {}});
-
-  for (Graph graph; std::ssize(mass) > kDenseWidths * width;) {
-    Coarsening next = levels_.size() == 1 ? coarsen_pixels(cells) : coarsen(graph);
-    graph = std::move(next.graph);
-    Floats coarse_mass(graph.size());
-    for (std::size_t i = 0; i < mass.size(); ++i) coarse_mass[next.groups[i]] += mass[i];
-    Floats coarse_step = jacobi_steps(graph.degrees(), coarse_mass, kCoarseDamping);
-
-    // Right-hand sides are kept times their level's step, which is also their first Jacobi iterate.
-    SparseRows gather = members_of(next.groups, graph.size());
-    gather.weights.reserve(mass.size());
-    for (const int node : gather.columns)
-      gather.weights.push_back(coarse_step[next.groups[node]] / step[node]);
-    Level& fine = levels_.back();
-    fine.gather = {gather, device};
-    fine.spread.columns = copied_to(device, next.groups);
-    fine.spread.weights = fine.mass.new_ones(fine.mass.sizes());
-    fine.spread.starts = at::arange(std::ssize(mass) + 1, fine.gather.starts.options());
-
-    mass = std::move(coarse_mass), step = std::move(coarse_step);
-    levels_.push_back(
-        {copied_to(device, mass), copied_to(device, step), {graph, device}, {}, {}, {}});
-    for (int i = 0; i < 5; ++i) levels_.back().work.push_back(empty_block(coarsest()));
+  Coarser next = group_pixels(affinity, degree_);
+  const Tensor mass = degree_ + 1;
+  levels_.push_back({mass, jacobi_steps(degree_, mass, kPixelDamping), {}, {}, {}, {}});
+  while (levels_.back().mass.size(0) > std::int64_t{kDenseWidths} * width) {
+    if (levels_.size() > 1) next = group_nodes(next);
+    add_level(next);
   }
-  solve_densely(mass, step);
+  solve_densely();
 }
 
-void Multigrid::solve_densely(const Floats& mass, const Floats& step) {
-  const std::int64_t nodes = std::ssize(mass);
+// Fills `degree` too. Nothing of the pixels' size comes to the host.
+Multigrid::Coarser Multigrid::group_pixels(const Tensor& affinity, const Tensor& degree) {
+  const auto empty = [&](std::int64_t count, at::ScalarType type) {
+    return empty_result({count}, affinity.options().dtype(type));
+  };
+  dispatch::CellArgs cells{
+      {image_size(affinity), floats(affinity)}, degree.mutable_data_ptr<float>(), {}, {}, {}};
+  const std::int64_t pixels = cells.pixels(), cell_count = cells.cells().pixels();
+  const Tensor parts = empty(pixels, at::kByte);
+  const Tensor cell_links = empty(cell_count * std::int64_t{sizeof *cells.links}, at::kByte);
+  const Tensor counts = empty(2 * cell_count, at::kLong).view({2, -1});
+  cells.part = parts.mutable_data_ptr<std::uint8_t>();
+  cells.links = static_cast<dispatch::CellLinks*>(cell_links.mutable_data_ptr());
+  cells.counts = counts.mutable_data_ptr<std::int64_t>();
+  run(dispatch::cells_stub, affinity, cells);
+
+  const auto totals = on_host<std::int64_t>(counts.cumsum_(1).select(1, -1));
+  const std::int64_t nodes = totals[0], link_count = totals[1];
+  const Tensor groups = empty(pixels, at::kInt), mass = empty(nodes, at::kFloat);
+  const Matrix members{empty(nodes + 1, at::kLong), empty(pixels, at::kInt), {}};
+  const Matrix links{empty(nodes + 1, at::kLong), empty(link_count, at::kInt),
+                     empty(link_count, at::kFloat)};
+  run(dispatch::cell_graph_stub, affinity,
+      {cells, groups.mutable_data_ptr<std::int32_t>(),
+       members.starts.mutable_data_ptr<std::int64_t>(),
+       members.columns.mutable_data_ptr<std::int32_t>(), mass.mutable_data_ptr<float>(),
+       links.starts.mutable_data_ptr<std::int64_t>(),
+       links.columns.mutable_data_ptr<std::int32_t>(), links.weights.mutable_data_ptr<float>()});
+  return {groups,
+          members,
+          links,
+          {{on_host<std::int64_t>(links.starts), on_host<std::int32_t>(links.columns),
+            on_host<float>(links.weights)}},
+          on_host<float>(mass)};
+}
+
+Multigrid::Coarser Multigrid::group_nodes(const Coarser& fine) {
+  const at::Device device = fine.groups.device();
+  auto [groups, graph] = coarsen(fine.graph);
+  Floats mass(graph.size());
+  for (std::size_t i = 0; i < groups.size(); ++i) mass[groups[i]] += fine.mass[i];
+  const SparseRows members = members_of(groups, graph.size());
+  return {copied_to(device, groups),
+          {copied_to(device, members.starts), copied_to(device, members.columns), {}},
+          {copied_to(device, graph.starts), copied_to(device, graph.columns),
+           copied_to(device, graph.weights)},
+          std::move(graph),
+          std::move(mass)};
+}
+
+void Multigrid::add_level(const Coarser& next) {
+  const at::Device device = affinity_.device();
+  const Tensor mass = copied_to(device, next.mass);
+  const Tensor step = jacobi_steps(copied_to(device, next.graph.degrees()), mass, kCoarseDamping);
+  Level& fine = levels_.back();
+  // Right-hand sides are kept times their level's step, which is also their first Jacobi iterate.
+  fine.gather = next.members;
+  fine.gather.weights =
+      step.index_select(0, next.groups).div_(fine.step).index_select(0, next.members.columns);
+  fine.spread = {at::arange(fine.mass.size(0) + 1, next.members.starts.options()), next.groups,
+                 fine.mass.new_ones(fine.mass.sizes())};
+  levels_.push_back({mass, step, next.links, {}, {}, {}});
+  for (int i = 0; i < 5; ++i) levels_.back().work.push_back(empty_block(coarsest()));
+}
+
+void Multigrid::solve_densely() {
+  const Level& level = levels_.back();
+  const std::int64_t nodes = level.mass.size(0);
   const Tensor identity =
       at::eye(nodes, dispatch::round_up(std::max<std::int64_t>(nodes, 16), 8), affinity_.options());
   const Tensor product = identity.new_empty(identity.sizes());
@@ -113,15 +131,14 @@ void Multigrid::solve_densely(const Floats& mass, const Floats& step) {
   // In double, the rows of L sum to 0 again.
   const Tensor laplacian = product.narrow(1, 0, nodes).cpu().to(at::kDouble);
   laplacian.diagonal().sub_(laplacian.sum(1));
-  const Tensor scale = copied_to(at::kCPU, mass).to(at::kDouble).rsqrt().unsqueeze(1);
+  const Tensor scale = level.mass.cpu().to(at::kDouble).rsqrt().unsqueeze(1);
   std::tie(dense_values_, dense_vectors_) = at::linalg_eigh(scale * laplacian * scale.t());
   dense_vectors_.mul_(scale);
   if (coarsest() == 0) return;
 
   const Tensor inverses = at::where(dense_values_ > 1e-12, dense_values_.reciprocal(), 0.0);
   inverses[0].zero_();
-  const Tensor inverse =
-      (dense_vectors_ * inverses).mm(dense_vectors_.t()).div_(copied_to(at::kCPU, step));
+  const Tensor inverse = (dense_vectors_ * inverses).mm(dense_vectors_.t()).div_(level.step.cpu());
   inverse_.weights = inverse.to(affinity_.options());
   inverse_.columns = at::arange(nodes, affinity_.options().dtype(at::kInt)).repeat({nodes});
   inverse_.starts = at::arange(0, nodes * nodes + 1, nodes, affinity_.options().dtype(at::kLong));

@@ -38,8 +38,6 @@ class Multigrid {
 
  private:
   struct Matrix {
-    Matrix() = default;
-    Matrix(const SparseRows& rows, at::Device device);
     at::Tensor starts, columns, weights;
   };
 
@@ -50,6 +48,18 @@ class Multigrid {
     std::vector<at::Tensor> work;  // blocks for the finer level's cycle
   };
 
+  // A coarser level. Its graph and mass are on the host, to be coarsened again.
+  struct Coarser {
+    at::Tensor groups;  // of each finer node
+    Matrix members, links;
+    Graph graph;
+    std::vector<float> mass;
+  };
+
+  static Coarser group_pixels(const at::Tensor& affinity, const at::Tensor& degree);
+  static Coarser group_nodes(const Coarser& fine);
+  void add_level(const Coarser& next);
+
   dispatch::BlockUpdate update(const at::Tensor& x, const at::Tensor& out) const;
   void apply(const Matrix& matrix, const dispatch::BlockUpdate& update, bool is_laplacian) const;
   void apply_laplacian(int level, const dispatch::BlockUpdate& update) const;
@@ -57,7 +67,7 @@ class Multigrid {
                                    const at::Tensor& out) const;
   void cycle(int level, const at::Tensor& stepped, const at::Tensor& out,
              const at::Tensor& spare) const;
-  void solve_densely(const std::vector<float>& mass, const std::vector<float>& step);
+  void solve_densely();
 
   at::Tensor affinity_, degree_;
   int width_;

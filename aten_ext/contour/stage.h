@@ -2,6 +2,9 @@
 #pragma once
 
 #include <ATen/core/Tensor.h>
+#include <ATen/ops/from_blob.h>
+
+#include <vector>
 
 #include "aten_ext/bridge.h"
 #include "aten_ext/checks.h"
@@ -36,6 +39,14 @@ inline at::Tensor dense_as(at::ScalarType type, const at::Tensor& tensor) {
 inline at::Tensor dense_int32(const at::Tensor& integers) {
   return dense_as(at::kInt,
                   integers.dtype() == at::kLong ? integers.clamp(INT32_MIN, INT32_MAX) : integers);
+}
+
+// It need not wait for a GPU: CUDA has read pageable memory by the time that it returns.
+template <class T>
+at::Tensor copied_to(at::Device device, const std::vector<T>& values) {
+  return at::from_blob(const_cast<T*>(values.data()), {std::ssize(values)},
+                       c10::CppTypeToScalarType<T>::value)
+      .to(at::TensorOptions(device), /*non_blocking=*/true, /*copy=*/true);
 }
 
 // `planes` images of the size of `model`, on its device.

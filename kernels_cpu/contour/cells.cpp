@@ -6,6 +6,7 @@
 namespace percept::cpu {
 namespace {
 
+using dispatch::cell_graph_stub;
 using dispatch::CellArgs;
 using dispatch::cells_stub;
 using dispatch::kCell;
@@ -41,10 +42,21 @@ void cells(const CellArgs& args, dispatch::Context& context) {
   tasks.run([&](std::int64_t row, int) {
     for (int column = 0; column < grid.width; ++column) args.link(static_cast<int>(row), column);
   });
+  tasks.run([&](std::int64_t row, int) {
+    for (int column = 0; column < grid.width; ++column) args.count(static_cast<int>(row), column);
+  });
+}
+
+void cell_graph(const dispatch::CellGraphArgs& args, dispatch::Context& context) {
+  const dispatch::ImageSize grid = args.cells();
+  Tasks(context, grid.height, std::int64_t{args.width} * kLinks).run([&](std::int64_t row, int) {
+    for (int column = 0; column < grid.width; ++column) args.write(static_cast<int>(row), column);
+  });
 }
 
 }  // namespace
 
 PERCEPT_REGISTER_CPU(cells_stub, cells);
+PERCEPT_REGISTER_CPU(cell_graph_stub, cell_graph);
 
 }  // namespace percept::cpu

@@ -2,6 +2,8 @@
 // scalars by two sets of four columns in registers. Sums have a fixed order, and none is atomic.
 #include "dispatch/stubs/contour/block_products.h"
 
+#include <algorithm>
+
 #include "dispatch/arithmetic.h"
 #include "kernels_cuda/contour/columns.cuh"
 #include "kernels_cuda/runtime.cuh"
@@ -15,7 +17,9 @@ using dispatch::gram_stub;
 using dispatch::sparse_product_stub;
 
 constexpr int kThreads = 128;
-constexpr int kSumRows = 256;  // longer sums are continued in double
+// Longer sums are continued in double. A thread waits for its rows in turn, so few get short
+// pieces.
+constexpr int kMostRows = 256, kFewestRows = 16, kEnoughPieces = 1024;
 
 // Takes the column of a thread off its number.
 __device__ __forceinline__ int peel_column(std::int64_t& item, int width) {
@@ -42,6 +46,7 @@ __global__ void __launch_bounds__(kThreads)
 
 struct GramParams : dispatch::GramArgs {
   std::int64_t pieces;
+  int piece_rows;
   int size;        // of the result
   float* partial;  // [pieces, size]
 };
@@ -55,7 +60,8 @@ __global__ void __launch_bounds__(kThreads) gram_kernel(const __grid_constant__ 
   const float *product = p.product + column, *last = p.blocks[p.count - 1] + column;
   Columns sums[kColumns][2];
 #pragma unroll 4
-  for (std::int64_t row = piece * kSumRows; row < min((piece + 1) * kSumRows, p.rows); ++row) {
+  for (std::int64_t row = piece * p.piece_rows; row < min((piece + 1) * p.piece_rows, p.rows);
+       ++row) {
     const std::int64_t at = row * p.width;
     const Columns scalars = read(left + at);
     const Columns right[] = {read(product + at), read(last + at) * Columns(p.mass[row])};
@@ -126,9 +132,11 @@ void sparse_product(const dispatch::SparseProductArgs& args, dispatch::Context& 
 }
 
 void gram(const dispatch::GramArgs& args, dispatch::Context& context) {
-  const std::int64_t pieces = ceil_div(args.rows, kSumRows);
+  const auto piece_rows =
+      static_cast<int>(std::clamp<std::int64_t>(args.rows / kEnoughPieces, kFewestRows, kMostRows));
+  const std::int64_t pieces = ceil_div(args.rows, piece_rows);
   const int columns = args.count * args.width, size = 2 * columns * args.width;
-  const GramParams params{args, pieces, size, context.scratch<float>(pieces * size)};
+  const GramParams params{args, pieces, piece_rows, size, context.scratch<float>(pieces * size)};
   launch(context, gram_kernel, grid_for(pieces * (columns / kColumns), args.width), params);
   launch(context, sum_kernel, {size / kWarp, kWarp * kWarp}, params);
 }

@@ -17,7 +17,7 @@ using dispatch::kOrientations;
 using dispatch::kWedges;
 using Params = Tiled<dispatch::HalfDiscArgs>;
 
-constexpr int kTileRows = 32;
+constexpr int kTileRows = 16;  // so that a small image has enough warps
 constexpr int kMostThreads = 128, kMostSpans = dispatch::kMaxDiscRadius + 1;
 
 __device__ __forceinline__ float from_wedge(float value, int wedge) {

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <array>
+#include <map>
 #include <numeric>
 
 #include "dispatch/stubs/contour/affinity.h"
@@ -63,6 +64,57 @@ TEST(Contour, Affinity) {
   }
 }
 
+void check_cell_graph(const PixelGraph& graph, dispatch::CellArgs cells,
+                      const std::vector<std::uint8_t>& part, std::vector<std::int64_t> counts) {
+  const auto middle = counts.begin() + std::ssize(counts) / 2;
+  std::partial_sum(counts.begin(), middle, counts.begin());
+  std::partial_sum(middle, counts.end(), middle);
+  const std::int64_t nodes = middle[-1], pixels = cells.pixels();
+  const Buffer sums(counts);
+  const Buffer<std::int32_t> groups(pixels), members(pixels), neighbours(counts.back());
+  const Buffer<std::int64_t> member_starts(nodes + 1), starts(nodes + 1);
+  const Buffer<float> mass(nodes), weights(counts.back());
+  cells.counts = sums.data();
+  TestContext context;
+  dispatch::cell_graph_stub(
+      context, {cells, groups.data(), member_starts.data(), members.data(), mass.data(),
+                starts.data(), neighbours.data(), weights.data()});
+
+  std::map<std::array<int, 3>, std::vector<int>> of_part;
+  for (int i = 0; i < pixels; ++i)
+    of_part[{i / cells.width / 5, i % cells.width / 5, part[i]}].push_back(i);
+  std::vector<int> group(pixels), listed;
+  std::vector<std::int64_t> ends{0};
+  std::vector<double> masses;
+  for (const auto& [key, own] : of_part) {
+    masses.push_back(0);
+    for (const int i : own) {
+      group[i] = static_cast<int>(ends.size()) - 1, listed.push_back(i);
+      masses.back() += graph.degrees[i] + 1;
+    }
+    ends.push_back(std::ssize(listed));
+  }
+  EXPECT_EQ(groups.read(), group);
+  EXPECT_EQ(members.read(), listed);
+  ASSERT_EQ(member_starts.read(), ends);
+  expect_planes(mass.read(), {1, 1}, 1e-3, [&](int i, int, int) { return masses[i]; });
+
+  std::map<std::pair<int, int>, double> between;
+  for (const auto [from, to, weight] : graph.links) {
+    if (group[from] == group[to]) continue;
+    between[{group[from], group[to]}] += weight, between[{group[to], group[from]}] += weight;
+  }
+  std::vector<std::int64_t> rows(nodes + 1);
+  std::vector<int> targets;
+  std::vector<double> summed;
+  for (const auto& [link, weight] : between)
+    ++rows[link.first + 1], targets.push_back(link.second), summed.push_back(weight);
+  std::partial_sum(rows.begin(), rows.end(), rows.begin());
+  EXPECT_EQ(starts.read(), rows);
+  ASSERT_EQ(neighbours.read(), targets);
+  expect_planes(weights.read(), {1, 1}, 1e-3, [&](int i, int, int) { return summed[i]; });
+}
+
 TEST(Contour, CellsSumTheLinksBetweenTheirParts) {
   for (const ImageSize size : kImageSizes) {
     const PixelGraph graph(size);
@@ -70,11 +122,14 @@ TEST(Contour, CellsSumTheLinksBetweenTheirParts) {
     const Buffer planes(graph.planes);
     const Buffer<float> degrees(size.pixels()), sums(grid.pixels() * 96);
     const Buffer<std::uint8_t> parts(size.pixels());
-    TestContext context;
-    dispatch::cells_stub(context, {{size, planes.data()},
+    const Buffer<std::int64_t> counts(2 * grid.pixels());
+    const dispatch::CellArgs cells{{size, planes.data()},
                                    degrees.data(),
                                    parts.data(),
-                                   reinterpret_cast<dispatch::CellLinks*>(sums.data())});
+                                   reinterpret_cast<dispatch::CellLinks*>(sums.data()),
+                                   counts.data()};
+    TestContext context;
+    dispatch::cells_stub(context, cells);
     expect_planes(degrees.read(), size, 1e-4,
                   [&](int, int y, int x) { return graph.degrees[size.index(y, x)]; });
     const auto part = parts.read();
@@ -86,6 +141,7 @@ TEST(Contour, CellsSumTheLinksBetweenTheirParts) {
       expected[((grid.index(y, x) * 4 + part[from]) * 6 + neighbour) * 4 + part[to]] += weight;
     }
     expect_planes(sums.read(), {1, 1}, 1e-3, [&](int i, int, int) { return expected[i]; });
+    check_cell_graph(graph, cells, part, counts.read());
   }
 }
 

@@ -10,7 +10,7 @@ import torch_percept as tp
 from bench.timing import Work, median_seconds, peak_bytes
 
 SIZES = {"481x321": (321, 481), "720p": (720, 1280), "1080p": (1080, 1920), "4K": (2160, 3840)}
-MOST_SECONDS, MOST_GB_PER_MEGAPIXEL = {"cpu": 3, "cuda": 0.15}, 1.5
+MOST_SECONDS, MOST_GB_PER_MEGAPIXEL = {"cpu": 3, "cuda": 0.03}, 1.5
 
 
 def mosaic(height: int, width: int) -> Tensor:
