@@ -12,7 +12,7 @@ target_include_directories(percept_headers INTERFACE
 percept_cpu_tier_definitions(tier_definitions)
 target_compile_definitions(percept_headers INTERFACE ${tier_definitions})
 
-add_library(percept_dispatch OBJECT capability.cpp cuda_backend.cpp stub.cpp)
+add_library(percept_dispatch OBJECT bfloat16.cpp capability.cpp cuda_backend.cpp stub.cpp)
 target_link_libraries(percept_dispatch PRIVATE percept_headers)
 target_compile_options(percept_dispatch PRIVATE $<$<NOT:$<CONFIG:Debug>>:-Os>) # it runs once
 

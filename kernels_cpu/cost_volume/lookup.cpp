@@ -2,12 +2,14 @@
 //
 // The levels are packed pixel by pixel once. Then, a strip of f1 at a time (strip.h), the dot
 // products at integer points are taken with vectors across channels, and blended into taps with
-// vectors across pixels, which is how the result is laid out. The gradient of the positions
-// takes differences of the same dot products.
+// vectors across pixels, which is how a planar result is laid out. A channels-last one is
+// transposed on its way out. The gradient of the positions takes differences of the same dot
+// products.
 #include "dispatch/stubs/cost_volume/lookup.h"
 
 #include "kernels_cpu/cost_volume/edge_lists.h"
 #include "kernels_cpu/cost_volume/lattice_dots.h"
+#include "kernels_cpu/cost_volume/paired_dots.h"
 #include "kernels_cpu/cost_volume/strip.h"
 #include "kernels_cpu/layout/pixels.h"
 #include "kernels_cpu/storage.h"
@@ -19,6 +21,54 @@ namespace {
 using dispatch::Context;
 using dispatch::lookup_position_grad_stub;
 using dispatch::lookup_stub;
+
+// From `count` taps of a vector of pixels to each pixel's run of them.
+template <class Stored, class Real>
+[[gnu::noinline]] void store_transposed(Vec<Real> (&taps)[kLanes<Real>], int count, int pixels,
+                                        Stored* at, std::int64_t pixel_stride) {
+  transpose(taps);
+  for (int p = 0; p < pixels; ++p, at += pixel_stride) {
+    __builtin_prefetch(at + kLanes<Real> * pixel_stride, 1);
+    store(at, taps[p], count);
+  }
+}
+
+// Writes tap(corner, slot) to a result in which a pixel's taps are consecutive along one axis of
+// the window, and perhaps on along the other.
+template <class Stored, class Real, class Tap>
+void write_by_pixel(const dispatch::View<7>& out, const Strip<Real>& strip, const Pane& pane,
+                    const Tap& tap) {
+  constexpr int kWidth = kLanes<Real>;
+  const bool x_first = out.stride[4] == 1 && pane.x.taps > 1;
+  const int along = x_first ? pane.x.taps : pane.y.taps, taps = pane.y.taps * pane.x.taps;
+  const std::int64_t line_stride = out.stride[x_first ? 3 : 4], pixel_stride = out.stride[6];
+  const int run = line_stride == along ? taps : along;
+  int corners[kMaxLatticePoints];
+  for (int line = 0, t = 0; t < taps; ++line) {
+    for (int k = 0; k < along; ++k)
+      corners[t++] = x_first ? pane.corner(line, k) : pane.corner(k, line);
+  }
+  const int count = std::min(run, kWidth);
+  const auto write_run = [&](const int* corner, int slot, int pixels, Stored* at) {
+    for (int next = 0; next < run; next += kWidth) {
+      const int first = std::min(next, run - count);  // the last block overlaps the one before
+      Vec<Real> block[kWidth];
+#pragma GCC unroll 1
+      for (int t = 0; t < kWidth; ++t)
+        block[t] = t < count ? tap(corner[first + t] + slot, slot) : Vec<Real>(0);
+      store_transposed(block, count, pixels, at + first, pixel_stride);
+    }
+  };
+  for (int row = 0; row < strip.height; ++row) {
+    for (int column = 0; column < strip.width; column += kWidth) {
+      Stored* at = out.at<Stored>(strip.edge, strip.level, strip.centre, pane.y.first_tap,
+                                  pane.x.first_tap, strip.y + row, strip.x + column);
+      for (int t = 0; t < taps; t += run, at += line_stride)
+        write_run(corners + t, row * kStripWidth + column, std::min(kWidth, strip.width - column),
+                  at);
+    }
+  }
+}
 
 template <class Stored, class Real>
 void blend(const dispatch::View<7>& out, Real scale, const Strip<Real>& strip, const Pane& pane,
@@ -32,17 +82,23 @@ void blend(const dispatch::View<7>& out, Real scale, const Strip<Real>& strip, c
       store(weights[k] + slot, (k / 2 ? fy : V(1) - fy) * (k % 2 ? fx : V(1) - fx) * scale);
     });
   }
+  const bool by_pixel = out.stride[6] != 1 && ((out.stride[3] == 1 && pane.y.taps > 1) ||
+                                               (out.stride[4] == 1 && pane.x.taps > 1));
   const auto blend_points = [&]<int Points>(std::integral_constant<int, Points>) {
+    const auto tap = [&](int corner, int slot) __attribute__((always_inline)) {
+      V sum = load(dots + corner) * load(weights[0] + slot);
+      unroll<Points - 1>([&](auto previous) {
+        constexpr int kPoint = previous + 1;
+        const V dot = load(dots + corner + kPoint / 2 * below + kPoint % 2 * right);
+        sum = mul_add(dot, load(weights[kPoint] + slot), sum);
+      });
+      return sum;
+    };
+    if (by_pixel) return write_by_pixel<Stored>(out, strip, pane, tap);
     strip.template for_each_tap<Stored>(
         out, pane, [&](int corner, int slot, Stored* at, int count) {
-          V tap = load(dots + corner) * load(weights[0] + slot);
-          unroll<Points - 1>([&](auto previous) {
-            constexpr int kPoint = previous + 1;
-            const V dot = load(dots + corner + kPoint / 2 * below + kPoint % 2 * right);
-            tap = mul_add(dot, load(weights[kPoint] + slot), tap);
-          });
           __builtin_prefetch(at + 2 * out.stride[4], 1);  // each tap's row starts cold
-          store(at, tap, count, out.stride[6]);
+          store(at, tap(corner, slot), count, out.stride[6]);
         });
   };
   if (below != 0) return blend_points(std::integral_constant<int, 4>{});
@@ -72,26 +128,28 @@ void add_slopes(const dispatch::View<7>& grad, Real scale, const Strip<Real>& st
 
 // Runs work(area, edge, centre, each_pane) for every strip and centre, where each_pane(use) calls
 // use(strip, pane, dots) in each level. Edges go by their maps, which so stay in the cache.
-template <class Real, class Work>
+template <class Real, class Dots = WidenedDots<Real>, class Work>
 void for_each_strip(const dispatch::LookupInputs& in, Context& context, const Work& work) {
-  const std::int64_t channels = padded_channels<Real>(in.f1);
-  const Levels<Real> maps(in, context);
+  if constexpr (kMultipliesPairs && std::is_same_v<Dots, WidenedDots<float>>) {
+    if (PairedDots::suits(in)) return for_each_strip<Real, PairedDots>(in, context, work);
+  }
+  const Dots products(in, context);
   const EdgeLists by_map(in, &dispatch::Edge::map, context);
   const StripGrid grid(in.f1);
   Tasks tasks(context, in.position.size[0] * grid.count(), StripGrid::cost(in) * in.level_count);
-  const auto scratch = tasks.scratch<Real>(strip_scratch<Real>(in));
+  const auto scratch = tasks.scratch<Real>(kLatticeValues + products.scratch());
   tasks.run([&](std::int64_t task, int worker) {
     const std::int64_t edge = by_map[task / grid.count()];
     const dispatch::Edge images = in.edges[edge];
     const StripArea area = grid[task % grid.count()];
-    Real *dots = scratch[worker], *packed = dots + kLatticeValues;
-    if (!images.is_void()) area.pack(in.f1, images.query, packed);
+    Real *dots = scratch[worker], *memory = dots + kLatticeValues;
+    if (!images.is_void()) products.pack(area, images.query, memory);
     for (int centre = 0; centre < in.position.size[1]; ++centre) {
       work(area, edge, centre, [&](const auto& use) {
         for (int level = 0; level < in.level_count; ++level) {
           const Strip<Real> strip(in, area, edge, centre, level);
           for_each_pane(in.window, [&](const Pane& pane) {
-            lattice_dots(strip, pane, packed, channels, maps[level], images.map, dots);
+            products.fill(strip, pane, images.map, memory, dots);
             use(strip, pane, dots);
           });
         }

@@ -30,6 +30,9 @@ struct Range {
   int begin, end;
   int size() const { return end - begin; }
   bool empty() const { return end <= begin; }
+  Range joined(Range other) const {
+    return {std::min(begin, other.begin), std::max(end, other.end)};
+  }
 };
 
 // One axis of a pane.
@@ -49,6 +52,11 @@ struct LatticeAxis {
   }
 
   bool is_dense() const { return offset[points - 1] - offset[0] == points - 1; }
+
+  // From its first point to its last, as far as they are in an image of `size` points.
+  Range extent(int origin, int size) const {
+    return {std::max(origin + offset[0], 0), std::min(origin + offset[points - 1] + 1, size)};
+  }
 
   // The points that fall within `bounds` when the window starts at `origin`.
   Range within(int origin, Range bounds) const {

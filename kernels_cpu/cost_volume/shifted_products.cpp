@@ -4,6 +4,7 @@
 // rows by several horizontal shifts, summed over the channels: seven loads feed ten multiply-adds.
 #include "dispatch/stubs/cost_volume/shifted_products.h"
 
+#include "kernels_cpu/cost_volume/paired_products.h"
 #include "kernels_cpu/cost_volume/rows.h"
 #include "kernels_cpu/storage.h"
 #include "kernels_cpu/tasks.h"
@@ -156,6 +157,7 @@ void shifted_products_of(const ShiftedProductsArgs& args, Context& context) {
 }
 
 void shifted_products(const ShiftedProductsArgs& args, Context& context) {
+  if (suits_paired_products(args)) return paired_products(args, context);
   with_stored(args.f1.dtype,
               [&]<class Stored>(Stored) { shifted_products_of<Stored>(args, context); });
 }

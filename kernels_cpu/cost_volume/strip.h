@@ -62,10 +62,12 @@ struct Strip : StripArea {
   }
 
   // Sets the values of the pane's points to 0, in each vector of slots that holds a pixel.
-  void clear(const Pane& pane, Real* values) const {
+  void clear(const Pane& pane, Real* values) const { clear(pane, values, {0, width}); }
+
+  void clear(const Pane& pane, Real* values, Range columns) const {
     for (int point = 0; point < pane.points(); ++point) {
       for (int row = 0; row < height; ++row) {
-        for (int column = 0; column < width; column += kLanes<Real>)
+        for (int column = columns.begin; column < columns.end; column += kLanes<Real>)
           store(values + point * kSlotPitch + row * kStripWidth + column, Vec<Real>(0));
       }
     }
@@ -117,10 +119,17 @@ struct Strip : StripArea {
   // Calls body(bundle) until every lattice point within `rows` of the map has been covered.
   template <class Body>
   void for_each_bundle(const Pane& pane, const PixelGrid& map, Range rows, const Body& body) const {
+    for_each_bundle(pane, map, rows, {0, width}, body);
+  }
+
+  // The same for the pixels in some of the strip's columns.
+  template <class Body>
+  void for_each_bundle(const Pane& pane, const PixelGrid& map, Range rows, Range columns,
+                       const Body& body) const {
     // Windows one point high only overlap along a row.
     const int across = pane.y.points == 1 ? 4 : 2;
     for (int row = 0; row < height; row += 4 / across) {
-      for (int column = 0; column < width; column += across) {
+      for (int column = columns.begin; column < columns.end; column += across) {
         Member members[4];
         for (int i = 0; i < 4; ++i) {
           const int slot = (row + i / across) * kStripWidth + column + i % across;
@@ -134,7 +143,6 @@ struct Strip : StripArea {
     }
   }
 
- private:
   // With a border, a window moves until its pane touches the map.
   int moved(int origin, const LatticeAxis& axis, int size) const {
     if (!border) return origin;
@@ -142,6 +150,7 @@ struct Strip : StripArea {
            axis.offset[0];
   }
 
+ private:
   template <class Body>
   void for_each_cut(const Pane& pane, const PixelGrid& map, const Body& body) const {
     if (!border) return;

@@ -14,18 +14,21 @@ endfunction()
 
 percept_kernel_program(cpu_kernel_tests
   SOURCES support/cpu_backend.cpp dispatch/architectures_test.cpp dispatch/capability_test.cpp
-  dispatch/stub_test.cpp ops/cpu_context_test.cpp)
+  dispatch/stub_test.cpp ops/cpu_context_test.cpp kernels/cost_volume/cpu_bfloat16_test.cpp)
 
 # Runs the suite, whose every call checks that the kernel of the tier `expected` served it.
 function(percept_add_cpu_test name expected)
-  cmake_parse_arguments(PARSE_ARGV 2 arg "" "FILTER" "ENV;UNDER")
+  cmake_parse_arguments(PARSE_ARGV 2 arg "" "FILTER;PROGRAM" "ENV;UNDER")
+  if(NOT arg_PROGRAM)
+    set(arg_PROGRAM cpu_kernel_tests)
+  endif()
   if(arg_FILTER)
     set(filter --gtest_filter=${arg_FILTER})
   endif()
   add_test(NAME ${name} COMMAND ${CMAKE_COMMAND} -E env
-    --unset=ATEN_CPU_CAPABILITY --unset=PERCEPT_CPU_CAPABILITY PERCEPT_TEST_EXPECTS=${expected}
-    ${arg_ENV} ${CMAKE_CROSSCOMPILING_EMULATOR} ${arg_UNDER} $<TARGET_FILE:cpu_kernel_tests>
-    --gtest_brief=1 ${filter})
+    --unset=ATEN_CPU_CAPABILITY --unset=PERCEPT_CPU_CAPABILITY --unset=PERCEPT_CPU_BFLOAT16
+    PERCEPT_TEST_EXPECTS=${expected} ${arg_ENV} ${CMAKE_CROSSCOMPILING_EMULATOR} ${arg_UNDER}
+    $<TARGET_FILE:${arg_PROGRAM}> --gtest_brief=1 ${filter})
   set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE ${skipped})
 endfunction()
 
@@ -35,6 +38,44 @@ foreach(tier IN LISTS tiers)
 endforeach()
 percept_add_cpu_test(environment.ours_wins default FILTER Capability.*
   ENV ATEN_CPU_CAPABILITY=nonsense "PERCEPT_CPU_CAPABILITY= Default ")
+
+# Few CPUs have AVX-512 BF16 or AMX, so a second program emulates them in a lower tier.
+set(emulating default)
+if(avx2 IN_LIST tiers)
+  set(emulating avx2)
+endif()
+function(percept_add_emulated_program)
+  set(PERCEPT_TEST_TIERS ${emulating})
+  percept_add_cpu_kernels(emulated_kernels LINK percept_headers xsimd SOURCES
+    ../kernels_cpu/cost_volume/lookup.cpp ../kernels_cpu/cost_volume/shifted_products.cpp)
+  percept_test_program(emulated_kernel_tests
+    SOURCES support/cpu_backend.cpp kernels/cost_volume/cpu_bfloat16_test.cpp
+    LINK kernel_suite percept_operators percept_stubs percept_dispatch)
+  percept_embed_cpu_kernels(emulated_kernel_tests emulated_kernels)
+  get_target_property(others percept_cpu_kernels PERCEPT_OBJECTS)
+  list(FILTER others EXCLUDE REGEX "/${emulating}_cost_volume_(lookup|shifted_products)_cpp.o$")
+  target_sources(emulated_kernel_tests PRIVATE ${others})
+  add_dependencies(emulated_kernel_tests percept_cpu_kernels)
+  target_compile_definitions(emulated_kernels_${emulating} PRIVATE PERCEPT_EMULATES_BFLOAT16)
+  target_compile_definitions(emulated_kernel_tests PRIVATE
+    PERCEPT_EMULATES_BFLOAT16 PERCEPT_SKIPPED=${skipped})
+endfunction()
+percept_add_emulated_program()
+set(bfloat16_tests FILTER BFloat16.*:Cases/Lookup.Matches*:Cases/ShiftedProducts.*)
+foreach(unit avx512 amx)
+  percept_add_cpu_test(kernels.emulated_${unit} ${emulating} PROGRAM emulated_kernel_tests
+    ${bfloat16_tests} ENV ATEN_CPU_CAPABILITY=${emulating} PERCEPT_CPU_BFLOAT16=${unit})
+endforeach()
+percept_add_cpu_test(environment.unknown_bfloat16_unit ${emulating} PROGRAM emulated_kernel_tests
+  FILTER BFloat16.Repeats* ENV ATEN_CPU_CAPABILITY=${emulating} PERCEPT_CPU_BFLOAT16=nonsense)
+set_tests_properties(environment.unknown_bfloat16_unit PROPERTIES
+  PASS_REGULAR_EXPRESSION "must be none, avx512 or amx, got 'nonsense'")
+if(avx512 IN_LIST tiers) # kernels.avx512 takes the best unit
+  foreach(unit none avx512)
+    percept_add_cpu_test(kernels.avx512_bfloat16_${unit} avx512 ${bfloat16_tests}
+      ENV ATEN_CPU_CAPABILITY=avx512 PERCEPT_CPU_BFLOAT16=${unit})
+  endforeach()
+endif()
 
 if(avx IN_LIST tiers)
   find_program(PERCEPT_QEMU qemu-x86_64)

@@ -42,6 +42,15 @@ TEST_F(CpuContextTest, CoversEveryIndexOnceOnAnyPool) {
   EXPECT_THROW(CpuContext(0), std::invalid_argument);
 }
 
+TEST_F(CpuContextTest, AHundredThreadsDoEveryTask) {
+  CpuContext context(100, on_new_threads);
+  const std::vector<float> tall(std::size_t{512} * 131 * 64, 1);
+  std::vector<float> volume(std::size_t{131} * 64);
+  const View<4> map = contiguous(tall.data(), {1, 512, 131, 64});
+  correlation::run(context, map, map, contiguous(volume.data(), {1, 1, 1, 131, 64}), {});
+  EXPECT_THAT(volume, testing::Each(512));
+}
+
 TEST_F(CpuContextTest, AnExceptionReachesTheCaller) {
   CpuContext context(4, on_new_threads);
   const auto fail = [](std::int64_t begin, std::int64_t) {

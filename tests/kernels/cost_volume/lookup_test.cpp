@@ -1,6 +1,8 @@
 #include <gtest/gtest.h>
 
 #include <cstring>
+#include <numeric>
+#include <utility>
 
 #include "tests/kernels/cost_volume/lookup_problem.h"
 #include "tests/support/backend.h"
@@ -31,6 +33,30 @@ TEST_P(Lookup, RepeatsAtAnyThreadCount) {
   const Array one = run(problem, 1);
   const Array many = run(problem, 5);
   EXPECT_EQ(std::memcmp(one.values().data(), many.values().data(), 8 * one.values().size()), 0);
+}
+
+TEST_P(Lookup, WritesEachPixelsTapsTogetherInEitherOrder) {
+  if (GetParam().sweep_groups > 0) return;
+  for (const bool y_first : {true, false}) {
+    const DType dtype = y_first ? DType::kFloat32 : DType::kBFloat16;
+    const LookupProblem problem(GetParam(), dtype);
+    const Shape shape = problem.out_shape();
+    const DeviceArray memory(shape, dtype);
+    dispatch::View<7> out = memory.view<7>();
+    std::int64_t stride = 1;
+    for (const int dim : {y_first ? 4 : 3, y_first ? 3 : 4, 2, 1, 6, 5, 0})
+      out.stride[dim] = std::exchange(stride, stride * shape[dim]);
+    TestContext context;
+    problem.run(context, out);
+
+    const Array written = memory.read();
+    Array planar(shape);
+    auto next = planar.values().begin();
+    for_each_index(shape, [&](const Shape& at) {
+      *next++ = written.values()[std::inner_product(at.begin(), at.end(), out.stride, 0L)];
+    });
+    EXPECT_TRUE(is_close(planar, run(problem), dtype)) << y_first;
+  }
 }
 
 INSTANTIATE_TEST_SUITE_P(Cases, Lookup, testing::ValuesIn(kLookupCases),
