@@ -17,7 +17,7 @@ _ROUNDS = 5
 _MOST_CALLS_PER_ROUND = 15
 
 
-def _cpu_seconds(work: Work) -> float:
+def cpu_seconds(work: Work) -> float:
     start = time.perf_counter()
     work()
     return time.perf_counter() - start
@@ -25,7 +25,7 @@ def _cpu_seconds(work: Work) -> float:
 
 def _synchronised_seconds(work: Work) -> float:
     torch.cuda.synchronize()
-    return _cpu_seconds(work) + _cpu_seconds(torch.cuda.synchronize)
+    return cpu_seconds(work) + cpu_seconds(torch.cuda.synchronize)
 
 
 @cache
@@ -49,7 +49,7 @@ def median_seconds(
     works: Mapping[str, Work], device: str, by_wall_clock: bool = False
 ) -> dict[str, float]:
     """Times the works in turns, so that a drifting machine affects all alike."""
-    clock, turn = (_cuda_seconds, 0.005) if device == "cuda" else (_cpu_seconds, 0.15)
+    clock, turn = (_cuda_seconds, 0.005) if device == "cuda" else (cpu_seconds, 0.15)
     if device == "cuda" and by_wall_clock:
         clock = _synchronised_seconds
     samples: dict[str, list[float]] = {name: [] for name in works}
