@@ -127,18 +127,27 @@ constexpr int unzip_source(int lane, int run, int group, int odd, int lanes) {
          picked % run;
 }
 
-template <int Run, int Group, int Odd, class Real, int... Lane>
-PERCEPT_INLINE Vec<Real> unzip(Vec<Real> a, Vec<Real> b, std::integer_sequence<int, Lane...>) {
+// Lanes of b count on from those of a.
+template <int... Source, class Real>
+PERCEPT_INLINE Vec<Real> shuffle(Vec<Real> a, Vec<Real> b) {
   using Register = typename Vec<Real>::register_type;
 #ifdef __clang__
-  return __builtin_shufflevector(Register(a), Register(b),
-                                 unzip_source(Lane, Run, Group, Odd, kLanes<Real>)...);
+  return __builtin_shufflevector(Register(a), Register(b), Source...);
 #else
   using Index = std::conditional_t<sizeof(Real) == 4, std::int32_t, std::int64_t>;
   using Indices [[gnu::vector_size(sizeof(Register))]] = Index;
-  return __builtin_shuffle(Register(a), Register(b),
-                           Indices{unzip_source(Lane, Run, Group, Odd, kLanes<Real>)...});
+  return __builtin_shuffle(Register(a), Register(b), Indices{Source...});
 #endif
+}
+
+template <int Run, int Group, int Odd, class Real, int... Lane>
+PERCEPT_INLINE Vec<Real> unzip(Vec<Real> a, Vec<Real> b, std::integer_sequence<int, Lane...>) {
+  return detail::shuffle<unzip_source(Lane, Run, Group, Odd, kLanes<Real>)...>(a, b);
+}
+
+template <int First, class Real, int... Lane>
+PERCEPT_INLINE Vec<Real> zip(Vec<Real> a, Vec<Real> b, std::integer_sequence<int, Lane...>) {
+  return detail::shuffle<(First + Lane / 2 + Lane % 2 * kLanes<Real>)...>(a, b);
 }
 
 template <int Run, int Group, class Real>
@@ -186,6 +195,19 @@ PERCEPT_INLINE void store_block_sum(Real* out, Vec<Real> v) {
 template <class Real>
 PERCEPT_INLINE void transpose(Vec<Real> (&rows)[kLanes<Real>]) {
   detail::transpose_from<1>(rows);
+}
+
+// The even lanes of a and b, and the odd ones.
+template <class Real>
+PERCEPT_INLINE std::pair<Vec<Real>, Vec<Real>> deinterleave(Vec<Real> a, Vec<Real> b) {
+  return detail::unzip<1, kLanes<Real>>(a, b);
+}
+
+template <class Real>
+PERCEPT_INLINE std::pair<Vec<Real>, Vec<Real>> interleave(Vec<Real> even, Vec<Real> odd) {
+  constexpr auto kEachLane = std::make_integer_sequence<int, kLanes<Real>>{};
+  return {detail::zip<0>(even, odd, kEachLane),
+          detail::zip<kLanes<Real> / 2>(even, odd, kEachLane)};
 }
 
 // out[i] = the sum of the lanes of the i-th vector; far cheaper than four separate sums.

@@ -11,28 +11,11 @@
 #include "dispatch/arithmetic.h"
 #include "dispatch/context.h"
 #include "dispatch/stubs/cost_volume/shifted_products.h"
+#include "kernels_cpu/cost_volume/row_layouts.h"
 #include "kernels_cpu/storage.h"
 #include "kernels_cpu/tasks.h"
 
 namespace percept::cpu {
-
-// Row y of each channel as whole vectors of the type that is computed in: vector v of channel c
-// goes to target[c * channel_pitch + v * vector_pitch].
-template <class Real>
-void widen_rows(const dispatch::View<4>& map, std::int64_t batch, int y, Real* target,
-                std::int64_t channel_pitch, std::int64_t vector_pitch) {
-  with_stored<Real>(map.dtype, [=, &map]<class Stored>(Stored) {
-    const std::int64_t width = map.size[3], stride = map.stride[1];
-    for (std::int64_t c = 0; c < map.size[1]; ++c) {
-      const Stored* row = map.at<const Stored>(batch, c, y);
-      Real* vector = target + c * channel_pitch;
-      for (std::int64_t x = 0; x < width; x += kLanes<Real>, vector += vector_pitch) {
-        __builtin_prefetch(row + x + 2 * stride);  // each channel's row starts cold
-        store(vector, load(row + x, width - x));
-      }
-    }
-  });
-}
 
 // The shifts that bring any of the columns from `left` to before `right` into a row of `width`.
 inline std::pair<int, int> overlapping(const dispatch::ShiftAxis& shifts, int left, int right,
@@ -45,6 +28,32 @@ struct RowPair {
   int y, step, count;  // rows y and, if count is 2, y + step
 
   int operator[](int index) const { return y + index * step; }
+
+  // Of [B, channels..., H, W], as [row of the pair, channels..., W].
+  template <int Rank>
+  dispatch::View<Rank - 1> rows_of(const dispatch::View<Rank>& view) const {
+    const std::int64_t first = batch * view.stride[0] + y * view.stride[Rank - 2];
+    dispatch::View<Rank - 1> rows{view.template at<char>() + first * element_size(view.dtype),
+                                  view.dtype,
+                                  {count},
+                                  {step * view.stride[Rank - 2]}};
+    for (int dim = 1; dim < Rank - 1; ++dim) {
+      const int from = dim < Rank - 2 ? dim : Rank - 1;
+      rows.size[dim] = view.size[from], rows.stride[dim] = view.stride[from];
+    }
+    return rows;
+  }
+
+  // The same shape in `memory`, where the rows of neighbouring channels are `pitch` apart.
+  template <int Rank, class Real>
+  dispatch::View<Rank - 1> rows_like(const dispatch::View<Rank>& view, Real* memory,
+                                     std::int64_t pitch) const {
+    dispatch::View<Rank - 1> rows = rows_of(view);
+    rows.data = memory, rows.stride[Rank - 2] = 1;
+    rows.dtype = sizeof(Real) == 4 ? dispatch::DType::kFloat32 : dispatch::DType::kFloat64;
+    for (int dim = Rank - 3; dim >= 0; pitch *= rows.size[dim--]) rows.stride[dim] = pitch;
+    return rows;
+  }
 };
 
 // Pairs are numbered downwards within each phase of the step, so that consecutive ones need almost
@@ -90,6 +99,7 @@ class RowCache {
     std::fill(held_[0], held_[tasks.workers()], -1);
   }
 
+  const dispatch::View<4>& map() const { return map_; }
   std::int64_t channel_pitch() const { return pitch_; }
 
   // The rows of one pair's shifts never displace each other.
@@ -109,7 +119,7 @@ class RowCache {
  private:
   std::int64_t row_elements() const { return map_.size[1] * pitch_ + kLanes<Real>; }
 
-  const dispatch::View<4>& map_;
+  dispatch::View<4> map_;
   int step_;
   std::int64_t slots_, pitch_;
   Tasks::PerWorker<std::int64_t> held_;

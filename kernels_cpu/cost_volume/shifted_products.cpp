@@ -2,9 +2,13 @@
 //
 // For a pair of rows (rows.h) and one row of f2, a register block is one vector of pixels of both
 // rows by several horizontal shifts, summed over the channels: seven loads feed ten multiply-adds.
+// With a stride, a task goes through the phases (phases.h).
 #include "dispatch/stubs/cost_volume/shifted_products.h"
 
+#include <optional>
+
 #include "kernels_cpu/cost_volume/paired_products.h"
+#include "kernels_cpu/cost_volume/phases.h"
 #include "kernels_cpu/cost_volume/rows.h"
 #include "kernels_cpu/storage.h"
 #include "kernels_cpu/tasks.h"
@@ -24,7 +28,7 @@ struct Tile {
 template <class Stored, class Real = RealOf<Stored>>
 struct RowProducts {
   const dispatch::ShiftAxis shifts;
-  const int width;
+  const int width, points;  // of a row of f1, and of f2
   const std::int64_t channels, channel_pitch, shift_stride;
   const Real scale;
 
@@ -36,7 +40,7 @@ struct RowProducts {
     for (int left = 0; left < width; left += pixels) {
       const Tile tile{left, std::min(left + pixels, width)};
       const auto [begin, end] =
-          f2 != nullptr ? overlapping(shifts, tile.left, tile.right, width) : std::pair(0, 0);
+          f2 != nullptr ? overlapping(shifts, tile.left, tile.right, points) : std::pair(0, 0);
       for (int row = 0; row < Rows; ++row) {
         for (int j = 0; j < begin; ++j) clear(out[row] + j * shift_stride, tile);
         for (int j = end; j < shifts.count; ++j) clear(out[row] + j * shift_stride, tile);
@@ -71,12 +75,12 @@ struct RowProducts {
     unroll<Shifts>([&](auto s) { offsets[s] = shifts[std::min(first + s, end - 1)]; });
     for (int x = tile.left; x < tile.right; x += kLanes<Real>) {
       const bool whole = count == Shifts && x + offsets[0] >= 0 &&
-                         x + std::max(offsets[Shifts - 1], 0) + kLanes<Real> <= width;
+                         x + kLanes<Real> <= std::min(points - offsets[Shifts - 1], width);
       std::int64_t columns[Shifts];
       unroll<Shifts>([&](auto s) { columns[s] = x + offsets[s]; });
       if (!whole) {  // a shift that the tile needs may take this vector past the row's margins
         unroll<Shifts>(
-            [&](auto s) { columns[s] = std::clamp(x + offsets[s], -kLanes<Real>, width); });
+            [&](auto s) { columns[s] = std::clamp(x + offsets[s], -kLanes<Real>, points); });
       }
       Vec<Real> sums[Shifts * Rows];
       block<Rows>(f1 + 2 * channels * x, f2, columns, sums);
@@ -96,7 +100,7 @@ struct RowProducts {
         for (int i = 0; i < count * Rows; ++i) {
           const int column = x + offsets[i / Rows];
           store(out[i % Rows] + at + i / Rows * stride,
-                keep_lanes(results[i], -column, width - column), width - x);
+                keep_lanes(results[i], -column, points - column), width - x);
         }
       }
     }
@@ -122,44 +126,81 @@ struct RowProducts {
   }
 };
 
-template <class Stored>
-void shifted_products_of(const ShiftedProductsArgs& args, Context& context) {
-  using Real = RealOf<Stored>;
-  const dispatch::ShiftAxis vertical = args.shifts.y;
-  const std::int64_t channels = args.f1.size[1];
-  const auto height = static_cast<int>(args.f1.size[2]), width = static_cast<int>(args.f1.size[3]);
+// All shifts of a pair of rows. `out` is [row of the pair, shifts y, shifts x, x].
+template <class Stored, class Real>
+void multiply_pair(const RowPair& pair, const Real* pixels, const RowCache<Real>& cache, int worker,
+                   const dispatch::Shifts& shifts, Real scale, const dispatch::View<4>& out) {
+  const dispatch::View<4>& points = cache.map();
+  const RowProducts<Stored> products{
+      shifts.x,       static_cast<int>(out.size[3]), static_cast<int>(points.size[3]),
+      points.size[1], cache.channel_pitch(),         out.stride[2],
+      scale};
+  // Row t of f2 is shift t of the upper row and shift t - 1 of the lower.
+  for (int t = 0; t < shifts.y.count + pair.count - 1; ++t) {
+    const int y = pair.y + shifts.y[t];
+    const Real* f2 = 0 <= y && y < points.size[2] ? cache.row(worker, pair.batch, y) : nullptr;
+    const int first = t < shifts.y.count ? 0 : 1, last = std::min(t, pair.count - 1);
+    Stored* const rows[] = {out.at<Stored>(first, t - first), out.at<Stored>(last, t - last)};
+    const Real* f1 = pixels + first * kLanes<Real>;
+    first == last ? products.template run<1>(f1, f2, rows) : products.template run<2>(f1, f2, rows);
+  }
+}
 
-  const RowPairs pairs(args.f1, vertical);
+// A channels-last volume, with its shifts as the channels of a map. Absent for any other.
+dispatch::View<4> as_pixels(const dispatch::View<5>& volume) {
+  const auto [data, dtype, size, stride] = volume;
+  if (stride[4] == 1 || stride[2] != 1 || stride[1] != size[2]) return {};
+  return {data,
+          dtype,
+          {size[0], size[1] * size[2], size[3], size[4]},
+          {stride[0], 1, stride[3], stride[4]}};
+}
+
+template <class Real>
+void shifted_products_of(const ShiftedProductsArgs& args, Context& context) {
+  const Phases phases(args.shifts, args.stride);
+  const dispatch::View<4> f1 = phase_of(args.f1, args.stride), by_pixel = as_pixels(args.out);
+  const std::int64_t channels = f1.size[1], width = f1.size[3];
+  const std::int64_t pitch = dispatch::round_up(width, kLanes<Real>) + kLanes<Real>;
+
+  const RowPairs pairs(f1, phases[0].y.shifts);
   Tasks tasks(context, pairs.count(), args.out.numel() / pairs.count() * channels);
-  const RowCache<Real> cache(args.f2, vertical, tasks);
-  const auto packed = tasks.scratch<Real>(2 * channels * cache.channel_pitch());
-  const RowProducts<Stored> products{args.shifts.x,      width,
-                                     channels,           cache.channel_pitch(),
-                                     args.out.stride[2], static_cast<Real>(args.scale)};
+  std::optional<RowCache<Real>> caches[kMostPhases];
+  for (int i = 0; i < phases.count(); ++i) {
+    const auto [y, x] = phases[i];
+    caches[i].emplace(phase_of(args.f2, args.stride, y.origin, x.origin), y.shifts, tasks);
+  }
+  const auto packed = tasks.scratch<Real>(2 * channels * pitch);
+  // A channels-last result is turned from here, while its two rows are in the cache.
+  const std::int64_t row_elements = by_pixel.size[1] * pitch;
+  const auto planes = tasks.scratch<Real>(2 * row_elements);
   tasks.run([&](std::int64_t task, int worker) {
     const RowPair pair = pairs[task];
     if (pair.count == 0) return;
     for (int row = 0; row < pair.count; ++row) {
-      widen_rows(args.f1, pair.batch, pair[row], packed[worker] + row * kLanes<Real>,
-                 2 * kLanes<Real>, 2 * channels * kLanes<Real>);
+      widen_rows(f1, pair.batch, pair[row], packed[worker] + row * kLanes<Real>, 2 * kLanes<Real>,
+                 2 * channels * kLanes<Real>);
     }
-    // Row t of f2 is shift t of the upper row and shift t - 1 of the lower.
-    for (int t = 0; t < vertical.count + pair.count - 1; ++t) {
-      const int y = pair.y + vertical[t];
-      const Real* f2 = 0 <= y && y < height ? cache.row(worker, pair.batch, y) : nullptr;
-      const int first = t < vertical.count ? 0 : 1, last = std::min(t, pair.count - 1);
-      Stored* const out[] = {args.out.at<Stored>(pair.batch, t - first, 0, pair[first]),
-                             args.out.at<Stored>(pair.batch, t - last, 0, pair[last])};
-      const Real* f1 = packed[worker] + first * kLanes<Real>;
-      first == last ? products.template run<1>(f1, f2, out) : products.template run<2>(f1, f2, out);
-    }
+    const dispatch::View<4> rows =
+        by_pixel ? pair.rows_like(args.out, planes[worker], pitch) : pair.rows_of(args.out);
+    with_stored<Real>(rows.dtype, [&]<class Stored>(Stored) {
+      for (int i = 0; i < phases.count(); ++i) {
+        multiply_pair<Stored>(pair, packed[worker], *caches[i], worker, phases[i].shifts(),
+                              static_cast<Real>(args.scale), phases[i].planes_of(rows));
+      }
+    });
+    for (int row = 0; by_pixel && row < pair.count; ++row)
+      narrow_pixels(planes[worker] + row * row_elements, pitch, by_pixel, pair.batch, pair[row]);
   });
 }
 
 void shifted_products(const ShiftedProductsArgs& args, Context& context) {
   if (suits_paired_products(args)) return paired_products(args, context);
-  with_stored(args.f1.dtype,
-              [&]<class Stored>(Stored) { shifted_products_of<Stored>(args, context); });
+  if (!has_phases(args.f1, args.stride) || (args.out.stride[4] != 1 && !as_pixels(args.out))) {
+    *args.declined = true;
+    return;
+  }
+  with_real(args.f1.dtype, [&]<class Real>(Real) { shifted_products_of<Real>(args, context); });
 }
 
 }  // namespace

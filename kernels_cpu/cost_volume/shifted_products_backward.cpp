@@ -2,10 +2,11 @@
 //
 // For a pair of rows (rows.h), the weights of all shifts are lined up once. A register block is
 // then one vector of pixels of both rows by several channels, summed over the shifts.
+// With a stride, each phase (phases.h) has gathers of its own.
 #include <optional>
-#include <span>
 
 #include "dispatch/stubs/cost_volume/shifted_products.h"
+#include "kernels_cpu/cost_volume/phases.h"
 #include "kernels_cpu/cost_volume/rows.h"
 #include "kernels_cpu/storage.h"
 #include "kernels_cpu/tasks.h"
@@ -16,17 +17,23 @@ namespace {
 using dispatch::Context;
 using dispatch::Gather;
 using dispatch::shifted_products_backward_stub;
+using dispatch::ShiftedProductsBackwardArgs;
 
 // Rows is 1 where there is one vertical shift, and so nothing for two rows to share.
 template <class Real, int Rows>
 class PairGather {
  public:
-  PairGather(const Gather& gather, const RowPair& pair, Real* weights)
+  // `target` is [row of the pair, channel, x]. The sums replace what it holds, unless `adds`.
+  PairGather(const Gather& gather, const RowPair& pair, Real* weights,
+             const dispatch::View<3>& target, bool adds)
       : gather_(gather),
         pair_(pair),
         columns_(gather.shifts.x),
-        width_(static_cast<int>(gather.source.size[3])),
-        weights_(weights) {
+        width_(static_cast<int>(gather.weights.size[4])),
+        source_width_(static_cast<int>(gather.source.size[3])),
+        weights_(weights),
+        target_(target),
+        adds_(adds) {
     // Row t of the source is shift t of the upper row and shift t - 1 of the lower.
     dispatch::ShiftAxis rows = gather.shifts.y;
     rows.count += pair.count - 1;
@@ -81,7 +88,7 @@ class PairGather {
   template <class Stored>
   [[gnu::noinline]] void line_up(const Stored* weights, int shift, Real* target) const {
     const int begin = std::max(0, -shift), width = width_;
-    const int end = weights != nullptr ? std::min(width, width - shift) : 0;
+    const int end = weights != nullptr ? std::min(width, source_width_ - shift) : 0;
     const int from = gather_.weights_at_source ? shift : 0;
     const std::int64_t pitch = vector_pitch(), ahead = 4 * gather_.weights.stride[2];
     for (int x = 0; x < width; x += kWidth, target += pitch) {
@@ -108,7 +115,7 @@ class PairGather {
                                std::int64_t c, int x) const {
     Vec<Real> sums[Channels * Rows];
     unroll<Channels * Rows>([&](auto i) { sums[i] = Vec<Real>(0); });
-    const auto [begin, end] = overlapping(columns_, x, x + kWidth, width_);
+    const auto [begin, end] = overlapping(columns_, x, x + kWidth, source_width_);
     for (int index = 0; index < source_rows_ && begin < end; ++index) {
       const Real* weights = weights_ + x / kWidth * vector_pitch() +
                             std::int64_t{index * columns_.count + begin} * Rows * kWidth;
@@ -133,12 +140,14 @@ class PairGather {
   }
 
   void put(const Vec<Real>* result, int channels, std::int64_t c, int x) const {
-    with_stored<Real>(gather_.target.dtype, [&]<class Stored>(Stored) {
-      const std::int64_t channel_stride = gather_.target.stride[1], count = width_ - x;
+    with_stored<Real>(target_.dtype, [&]<class Stored>(Stored) {
+      const std::int64_t channel_stride = target_.stride[1], count = target_.size[2] - x;
       for (int row = 0; row < pair_.count; ++row) {
-        Stored* out = gather_.target.at<Stored>(pair_.batch, c, pair_[row], x);
-        for (int k = 0; k < channels; ++k)
-          store(out + k * channel_stride, result[k * Rows + row], count);
+        Stored* out = target_.at<Stored>(row, c, x);
+        for (int k = 0; k < channels; ++k, out += channel_stride) {
+          const Vec<Real> sum = result[k * Rows + row];
+          store(out, adds_ ? sum + load(out) : sum, count);
+        }
       }
     });
   }
@@ -146,50 +155,136 @@ class PairGather {
   const Gather& gather_;
   const RowPair pair_;
   const dispatch::ShiftAxis columns_;
-  const int width_;
+  const int width_, source_width_;
   Real* weights_;
+  const dispatch::View<3> target_;
+  const bool adds_;
   int first_t_, source_rows_;
 };
 
-// Goes through the rows once for all the gathers, which have shifts of one shape.
+// One map's gradient, a pair of rows of each phase at a time. Unless they are dense rows of the
+// target, they are put together as [phase y][row][phase x][channel][x]. The gradient of f1 is the
+// sum of all phases' gathers, and has zeros at the pixels that the stride skips.
 template <class Real, int Rows>
-void run_gathers(std::span<const Gather> gathers, Real scale, Context& context) {
-  const Gather& any = gathers.front();
-  const RowPairs pairs(any.source, any.shifts.y);
-  Tasks tasks(context, pairs.count(), any.weights.numel() / pairs.count() * any.source.size[1]);
-  std::optional<RowCache<Real>> caches[2];
-  for (std::size_t i = 0; i < gathers.size(); ++i)
-    caches[i].emplace(gathers[i].source, any.shifts.y, tasks);
-  const std::int64_t pitch = caches[0]->channel_pitch();
-  const std::int64_t most_rows =
-      std::min<std::int64_t>(any.shifts.y.count + Rows - 1, any.source.size[2]);
+class MapGradient {
+ public:
+  MapGradient(const ShiftedProductsBackwardArgs& args, bool of_f2, const Phases& phases,
+              Tasks& tasks)
+      : phases_(phases),
+        stride_(args.stride),
+        of_f2_(of_f2),
+        target_(of_f2 ? args.grad_f2 : args.grad_f1),
+        is_direct_(!stride_.skips() && target_.stride[3] == 1),
+        scale_(static_cast<Real>(args.scale)),
+        pitch_(dispatch::round_up(args.grad.size[4], kLanes<Real>) + kLanes<Real>),
+        sums_(tasks.scratch<Real>(is_direct_ ? 0 : offset(stride_.y, 0, 0))) {
+    if (stride_.skips()) std::fill(sums_[0], sums_[tasks.workers()], Real(0));
+    const dispatch::View<4> f1 = phase_of(args.f1, stride_);
+    for (int i = 0; i < phases.count(); ++i) {
+      const auto [y, x] = phases[i];
+      const ShiftedProductsBackwardArgs part{f1,
+                                             phase_of(args.f2, stride_, y.origin, x.origin),
+                                             phases[i].shifts(),
+                                             args.scale,
+                                             phases[i].planes_of(args.grad),
+                                             {},
+                                             {}};
+      gathers_[i] = of_f2 ? part.gather_f2() : part.gather_f1();
+      if (!of_f2) caches_[i].emplace(part.f2, y.shifts, tasks);
+    }
+    if (of_f2) {
+      // Phases begin up to a row apart.
+      dispatch::ShiftAxis rows = phases[0].y.shifts;
+      rows.count += stride_.y > 1 ? 1 : 0;
+      caches_[0].emplace(f1, rows, tasks);
+    }
+  }
+
+  void run(const RowPair& pair, int worker, const Real** rows, Real* weights) const {
+    for (int i = 0; i < phases_.count(); ++i) {
+      const RowCache<Real>& cache = *caches_[of_f2_ ? 0 : i];
+      const PairGather<Real, Rows> work(gathers_[i], pair, weights,
+                                        target_of(pair, worker, phases_[i]), !of_f2_ && i > 0);
+      with_stored<Real>(gathers_[i].weights.dtype,
+                        [&]<class Stored>(Stored) { work.template line_up_weights<Stored>(); });
+      for (int index = 0; index < work.source_rows(); ++index)
+        rows[index] = cache.row(worker, pair.batch, work.source_row(index));
+      work.run(rows, cache.channel_pitch(), scale_);
+    }
+    for (int row = 0; !is_direct_ && row < pair.count; ++row) {
+      const int first = pair[row] * stride_.y;
+      for (int y = first; y < std::min<std::int64_t>(first + stride_.y, target_.size[2]); ++y)
+        write(sums_[worker] + offset(y - first, row, 0), pair.batch, y);
+    }
+  }
+
+ private:
+  std::int64_t offset(int phase_y, int row, int phase_x) const {
+    return ((phase_y * Rows + row) * stride_.x + phase_x) * target_.size[1] * pitch_;
+  }
+
+  dispatch::View<3> target_of(const RowPair& pair, int worker, const Phase& phase) const {
+    if (is_direct_) return pair.rows_of(target_);
+    Real* first = sums_[worker] + (of_f2_ ? offset(phase.y.origin, 0, phase.x.origin) : 0);
+    dispatch::View<3> rows = pair.rows_like(target_, first, pitch_);
+    rows.size[2] = pitch_, rows.stride[0] = offset(0, 1, 0);
+    return rows;
+  }
+
+  void write(const Real* sums, std::int64_t batch, int y) const {
+    if (target_.stride[3] == 1) return narrow_phases(sums, stride_.x, pitch_, target_, batch, y);
+    for (int x = 0; x < stride_.x; ++x)
+      narrow_pixels(sums + offset(0, 0, x), pitch_, sliced(target_, 3, x, stride_.x), batch, y);
+  }
+
+  const Phases& phases_;
+  const dispatch::PixelStride stride_;
+  const bool of_f2_;
+  const dispatch::View<4> target_;
+  const bool is_direct_;
+  const Real scale_;
+  const std::int64_t pitch_;
+  const Tasks::PerWorker<Real> sums_;
+  Gather gathers_[kMostPhases];
+  std::optional<RowCache<Real>> caches_[kMostPhases];
+};
+
+// Goes through the rows once for the gradients that are wanted.
+template <class Real, int Rows>
+void run_gathers(const ShiftedProductsBackwardArgs& args, const Phases& phases, bool of_f1,
+                 bool of_f2, Context& context) {
+  const dispatch::Shifts most = phases[0].shifts();
+  const RowPairs pairs(phase_of(args.f1, args.stride), most.y);
+  Tasks tasks(context, pairs.count(), args.grad.numel() / pairs.count() * args.f1.size[1]);
+  std::optional<MapGradient<Real, Rows>> gradients[2];
+  if (of_f1) gradients[0].emplace(args, false, phases, tasks);
+  if (of_f2) gradients[1].emplace(args, true, phases, tasks);
+  const std::int64_t most_rows = std::min<std::int64_t>(most.y.count + Rows - 1, args.grad.size[3]);
   const auto rows = tasks.scratch<const Real*>(most_rows);
-  const auto weights = tasks.scratch<Real>(most_rows * any.shifts.x.count * Rows * pitch);
+  const auto weights = tasks.scratch<Real>(most_rows * most.x.count * Rows *
+                                           dispatch::round_up(args.grad.size[4], kLanes<Real>));
   tasks.run([&](std::int64_t task, int worker) {
     const RowPair pair = pairs[task];
-    for (std::size_t i = 0; i < gathers.size() && pair.count > 0; ++i) {
-      const PairGather<Real, Rows> work(gathers[i], pair, weights[worker]);
-      with_stored<Real>(any.weights.dtype,
-                        [&]<class Stored>(Stored) { work.template line_up_weights<Stored>(); });
-      for (int index = 0; index < work.source_rows(); ++index) {
-        rows[worker][index] = caches[i]->row(worker, pair.batch, work.source_row(index));
-      }
-      work.run(rows[worker], pitch, scale);
+    for (const auto& gradient : gradients) {
+      if (gradient && pair.count > 0) gradient->run(pair, worker, rows[worker], weights[worker]);
     }
   });
 }
 
-void shifted_products_backward(const dispatch::ShiftedProductsBackwardArgs& args,
-                               Context& context) {
-  Gather list[2];
-  const std::span<const Gather> gathers(list, args.list(list));
-  if (gathers.empty()) return;
+void shifted_products_backward(const ShiftedProductsBackwardArgs& args, Context& context) {
+  if (!has_phases(args.f1, args.stride) || args.grad.stride[4] != 1) {
+    *args.declined = true;
+    return;
+  }
+  const Phases phases(args.shifts, args.stride);
+  const bool of_f1 = static_cast<bool>(args.grad_f1), of_f2 = static_cast<bool>(args.grad_f2);
   with_real(args.f1.dtype, [&]<class Real>(Real) {
-    const auto scale = static_cast<Real>(args.scale);
     // With one vertical shift, the second gather finds its weights in the cache. With more, it
     // would push the first one's rows out.
-    if (args.shifts.y.count == 1) return run_gathers<Real, 1>(gathers, scale, context);
-    for (const Gather& gather : gathers) run_gathers<Real, 2>({&gather, 1}, scale, context);
+    if (phases[0].y.shifts.count == 1)
+      return run_gathers<Real, 1>(args, phases, of_f1, of_f2, context);
+    if (of_f1) run_gathers<Real, 2>(args, phases, true, false, context);
+    if (of_f2) run_gathers<Real, 2>(args, phases, false, true, context);
   });
 }
 

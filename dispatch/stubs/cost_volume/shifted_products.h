@@ -87,14 +87,17 @@ struct ShiftedProductsBackwardArgs {
     return !stride.skips() && have_dense_rows(f1, f2, grad, grad_f1, grad_f2);
   }
 
+  Gather gather_f1() const { return {f2, grad_f1, grad, shifts, false}; }
+  Gather gather_f2() const {
+    const Shifts back{shifts.y.mirrored(), shifts.x.mirrored()};
+    return {f1, grad_f2, grad.reversed(1).reversed(2), back, true};
+  }
+
   // Fills `gathers` with those that are wanted and returns their number.
   int list(Gather (&gathers)[2]) const {
     int count = 0;
-    if (grad_f1) gathers[count++] = {f2, grad_f1, grad, shifts, false};
-    if (grad_f2) {
-      const Shifts back{shifts.y.mirrored(), shifts.x.mirrored()};
-      gathers[count++] = {f1, grad_f2, grad.reversed(1).reversed(2), back, true};
-    }
+    if (grad_f1) gathers[count++] = gather_f1();
+    if (grad_f2) gathers[count++] = gather_f2();
     return count;
   }
 };
