@@ -19,16 +19,24 @@ bool is_small(const dispatch::ShiftedProductsArgs& args) {
 }
 
 Kernel choose_kernel(const dispatch::ShiftedProductsArgs& args, const dispatch::Context& context) {
-  const bool fills_bands = args.f1.size[1] >= kFewestBandChannels;
-  return choose(args.f1.dtype, args.f1.size,
-                {{Kernel::kSmallProducts, small_products_can_serve(args), is_small(args)},
-                 {Kernel::kBandProducts, band_products_can_serve(args, context), fills_bands},
-                 {Kernel::kQuadProducts}});
+  const bool plain = args.is_plain(), fills_bands = args.f1.size[1] >= kFewestBandChannels;
+  return choose(
+      args.f1.dtype, args.f1.size,
+      {{Kernel::kSmallProducts, plain && small_products_can_serve(args), is_small(args)},
+       {Kernel::kNearProducts, near_products_can_serve(args, context),
+        !plain || (fills_bands && fills_near_window(args.shifts))},
+       {Kernel::kBandProducts, plain && band_products_can_serve(args, context), fills_bands},
+       {Kernel::kQuadProducts, plain}});
 }
 
 void shifted_products(const dispatch::ShiftedProductsArgs& args, dispatch::Context& context) {
+  if (!args.is_plain() && !near_products_can_serve(args, context)) {
+    *args.declined = true;
+    return;
+  }
   const Kernel kernel = choose_kernel(args, context);
   if (kernel == Kernel::kSmallProducts) return launch_small_products(args, context);
+  if (kernel == Kernel::kNearProducts) return launch_near_products(args, context);
   if (kernel == Kernel::kBandProducts) return launch_band_products(args, context);
   launch_quad_products(args, context);
 }

@@ -161,6 +161,15 @@ bool has_code_for(const Choice& choice, const ShiftCase& c) {
   if (std::string(choice.name).ends_with(".row")) {
     return y.count == 1 && y.first == 0 && x.step == 1 && c.width % 4 == 0;
   }
+  if (std::string(choice.name).ends_with(".near")) {
+    const auto is_near = [](const dispatch::ShiftAxis& axis) {
+      return axis.step == 1 && axis.first >= -4 && axis.first + axis.count <= 5;
+    };
+    const bool is_one_pixel = c.height * c.width == 1;  // and so channels-last
+    return is_near(y) && is_near(x) &&
+           (choice.is_backward() ? c.width % 4 == 0
+                                 : c.channels <= 64 && (c.width % 4 == 0 || is_one_pixel));
+  }
   return !choice.tensor_cores || x.step <= 8;
 }
 
@@ -173,9 +182,13 @@ TEST_P(ForcedShiftedProducts, MatchTheReference) {
       const ForcedKernels forced(choice.name);
       check_shifted_products(c, dtype);
       const int expected = choice.takes(dtype) && has_code_for(choice, c) ? 1 : 0;
-      // A float32 band may not fit a small GPU.
-      const bool may_not_fit = choice.tensor_cores && choice.is_backward() &&
-                               dtype == DType::kFloat32 && gpu_shared_bytes() < 96 * 1024;
+      // A float32 band may not fit a small GPU, nor may a region of many channels.
+      const int channels = choice.is_backward() || c.channels <= 32 ? 32 : 64;
+      const bool may_not_fit =
+          std::string(choice.name).ends_with(".near")
+              ? gpu_shared_bytes() < 660 * channels * element_size(dtype) + 20 * 1024
+              : choice.tensor_cores && choice.is_backward() && dtype == DType::kFloat32 &&
+                    gpu_shared_bytes() < 96 * 1024;
       EXPECT_THAT(forced.served(), testing::AnyOf(expected, may_not_fit ? 0 : expected));
     }
   }
@@ -196,11 +209,35 @@ TEST_P(ForcedShiftedProducts, AreWhatTheDriverLaunches) {
   EXPECT_THAT(launches, ElementsAre(Field(&Launch::symbol, HasSubstr(choice.symbol))));
 }
 
+TEST(NearShifts, AreServedInPlace) {
+  if (!gpu_has_tensor_cores()) GTEST_SKIP();
+  constexpr Layout kLayouts[] = {Layout::kContiguous, Layout::kChannelsLast};
+  for (int variant = 0; variant < 16; ++variant) {
+    const DType dtype = variant / 8 == 0 ? DType::kFloat16 : DType::kFloat32;
+    SCOPED_TRACE(variant);
+    const int stride = 1 + variant / 4 % 2;
+    const Declined declined = check_shifted_products({"",
+                                                      32,
+                                                      19,
+                                                      72,
+                                                      {{-4, 1, 9}, {-4, 1, 9}},
+                                                      {stride, stride},
+                                                      kLayouts[variant % 2],
+                                                      kLayouts[variant / 2 % 2]},
+                                                     dtype);
+    if (gpu_shared_bytes() >= element_size(dtype) * 41 * 1024) {
+      EXPECT_FALSE(declined.forward || declined.backward);
+    }
+  }
+}
+
 const Choice kShiftChoices[] = {
     {"shifted_products.small", "small_products_kernel"},
+    {"shifted_products.near", "near_products_kernel", true},
     {"shifted_products.band", "band_products_kernel", true},
     {"shifted_products.quads", "quad_products_kernel"},
     {"shifted_products_backward.row", "row_gather_kernel", true},
+    {"shifted_products_backward.near", "near_gather_kernel", true},
     {"shifted_products_backward.band", "band_gather_kernel", true},
     {"shifted_products_backward.quads", "quad_gather_kernel"},
 };

@@ -48,6 +48,43 @@ TEST(RandomShifts, MatchTheReference) {
   }
 }
 
+// What a backend declines, `ops` copies; tests/ops checks that.
+TEST(RandomStridesAndLayouts, MatchTheReferenceUnlessDeclined) {
+  std::mt19937 generator(1);
+  const auto draw = [&](int low, int high) {
+    return low + static_cast<int>(generator() % (high - low + 1));
+  };
+  const auto layout = [&] { return draw(0, 1) == 0 ? Layout::kContiguous : Layout::kChannelsLast; };
+  int forward = 0, backward = 0;
+  for (int round = 0; round < 96; ++round) {
+    SCOPED_TRACE(round);
+    const bool near = round % 3 != 0;  // as CUDA serves
+    const auto axis = [&] {
+      const int first = -draw(0, near ? 4 : 12);
+      return near ? dispatch::ShiftAxis{first, 1, draw(1, 5 - first)}
+                  : dispatch::ShiftAxis{first, draw(1, 4), draw(1, 9)};
+    };
+    const int stride = draw(1, near ? 2 : 5);
+    const Layout maps = near || draw(0, 3) > 0 ? layout() : Layout::kGapped;
+    const int width = near && maps == Layout::kContiguous ? 4 * draw(1, 18) : draw(2, 70);
+    const Declined declined =
+        check_shifted_products({"",
+                                near ? 8 * draw(1, 6) : draw(1, 20),
+                                draw(2, 11),
+                                width,
+                                {axis(), axis()},
+                                {near ? stride : draw(1, 4), stride},
+                                maps,
+                                layout(),
+                                width % 4 == 0 ? layout() : Layout::kChannelsLast},
+                               kAllTypes[round % 4]);
+    forward += declined.forward ? 0 : 1, backward += declined.backward ? 0 : 1;
+  }
+  if (std::string(expected_kernel()) == "cuda") return;  // it depends on the GPU
+  EXPECT_GT(forward, 80);
+  EXPECT_GT(backward, 35);
+}
+
 // A tier that multiplies and then adds is as accurate for the tests above, at half the speed.
 TEST(MultiplyAdd, IsFusedWhereTheTierHasIt) {
   const std::string tier = expected_kernel();
