@@ -48,7 +48,8 @@ void sum_row(const BoxSumsArgs& args, std::int64_t plane, int y, Real* line, Rea
   add_taps_along(args, line, sums);
   with_stored<Real>(args.target.dtype, [&]<class Stored>(Stored) {
     Stored* target = args.target.at<Stored>(plane, y);
-    for (std::int64_t x = 0; x < to; x += kLanes<Real>) store(target + x, load(sums + x), to - x);
+    for (std::int64_t x = 0; x < to; x += kLanes<Real>)
+      store(target + x, load(sums + x) * static_cast<Real>(args.scale), to - x);
   });
 }
 

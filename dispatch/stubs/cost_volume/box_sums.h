@@ -33,6 +33,7 @@ struct BoxSumsArgs {
   View<3> source, target;
   BoxAxis y, x;
   bool transposed;  // from the places to the pixels
+  double scale = 1;
 };
 
 PERCEPT_DECLARE_STUB(box_sums_stub, BoxSumsArgs);

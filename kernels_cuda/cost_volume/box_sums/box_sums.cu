@@ -1,11 +1,13 @@
 // Box sums on CUDA. A thread adds up one place of several planes, so that it works out each tap's
 // index once for all of them, and neighbours share the taps through the L1 cache. A large box is
-// taken one axis at a time.
+// taken one axis at a time. Where a small box has no stride or dilation, a thread takes a column of
+// places instead, and adds up each row of taps once for all the boxes that hold it.
 #include "dispatch/stubs/cost_volume/box_sums.h"
 
 #include <algorithm>
 
 #include "dispatch/arithmetic.h"
+#include "kernels_cuda/ptx.cuh"
 #include "kernels_cuda/runtime.cuh"
 #include "kernels_cuda/storage.cuh"
 
@@ -43,7 +45,8 @@ __global__ void __launch_bounds__(kThreads) box_sums_kernel(const __grid_constan
 #pragma unroll
   for (int i = 0; i < kPlanes; ++i) {
     if (i < planes)
-      write_element(target, (first + i) * p.target.stride[0] + y * p.target.stride[1] + x, sums[i]);
+      write_element(target, (first + i) * p.target.stride[0] + y * p.target.stride[1] + x,
+                    RealOf<T>(p.scale) * sums[i]);
   }
 }
 
@@ -55,7 +58,91 @@ void launch_sums(const BoxSumsArgs& args, dispatch::Context& context) {
   });
 }
 
+// A column is long enough to spread its margin, and to keep the memory busy.
+constexpr int kColumnRows = 16, kMostColumnTaps = 5;
+
+struct ColumnParams : BoxSumsArgs {
+  Extent width, columns;  // down one plane
+  Extent blocks;          // of one plane
+};
+
+template <class Source, class Target, int MostTaps>
+__global__ void __launch_bounds__(kThreads, 4)
+    box_columns_kernel(const __grid_constant__ ColumnParams p) {
+  constexpr int kLines = kColumnRows + MostTaps - 1;
+  unsigned plane = blockIdx.x;
+  unsigned column = p.blocks.peel(plane) * kThreads + threadIdx.x;
+  // The last planes are the likeliest to be in the L2 cache still.
+  plane = static_cast<unsigned>(p.target.size[0]) - 1 - plane;
+  const int x = p.width.peel(column), y = static_cast<int>(column) * kColumnRows;
+  if (static_cast<int>(column) >= p.columns) return;
+  const auto margin = [&](const dispatch::BoxAxis& axis) {
+    return p.transposed ? axis.taps - 1 - axis.padding : axis.padding;
+  };
+  const int top = y - margin(p.y), left = x - margin(p.x);
+  const auto height = static_cast<int>(p.source.size[1]),
+             width = static_cast<int>(p.source.size[2]);
+  const auto below = [](int count) { return (1U << max(min(count, kLines), 0)) - 1; };
+  const unsigned exists = below(height - top) & ~below(-top);
+  const auto* first = reinterpret_cast<const char*>(pinned(p.source.at<Source>(plane) + left));
+  const unsigned pitch = p.source.stride[1] * sizeof(Source);
+
+  float lines[kLines];
+#pragma unroll
+  for (int i = 0; i < kLines; ++i) {
+    const auto* taps =
+        reinterpret_cast<const Source*>(stepped(first, max(min(top + i, height - 1), 0), pitch));
+    float sum = 0;
+#pragma unroll
+    for (int v = 0; v < MostTaps; ++v) {
+      const Source tap = v < p.x.taps && is_within(left + v, width) ? taps[v] : Source{};
+      sum = v == 0 ? float(tap) : sum + float(tap);
+    }
+    lines[i] = (exists >> i & 1) != 0 ? sum : 0;
+  }
+  Target* target = p.target.at<Target>(plane, y) + x;
+  const unsigned wanted = below(static_cast<int>(p.target.size[1]) - y);
+  const float scale = pinned(static_cast<float>(p.scale));
+#pragma unroll
+  for (int i = 0; i < kColumnRows; ++i, target = pinned(target + p.target.stride[1])) {
+    float sum = lines[i];
+#pragma unroll
+    for (int u = 1; u < MostTaps; ++u) {
+      if (u < p.y.taps) sum += lines[i + u];
+    }
+    if ((wanted >> i & 1) != 0) *target = Target(scale * sum);
+  }
+}
+
+bool suits_columns(const BoxSumsArgs& args) {
+  using dispatch::DType;
+  const auto is_dense = [](const dispatch::BoxAxis& axis) {
+    return axis.stride == 1 && axis.dilation == 1 && axis.taps <= kMostColumnTaps;
+  };
+  return is_dense(args.y) && is_dense(args.x) && args.source.dtype != DType::kFloat64 &&
+         args.source.stride[1] < 1 << 29 && args.target.size[1] * args.target.size[2] < 1 << 30 &&
+         (args.source.dtype == DType::kFloat32 || args.source.dtype == args.target.dtype);
+}
+
+void launch_columns(const BoxSumsArgs& args, dispatch::Context& context) {
+  const auto [planes, height, width] = args.target.size;
+  const std::int64_t columns = ceil_div(height, kColumnRows);
+  const ColumnParams params{args, width, columns, ceil_div(columns * width, kThreads)};
+  const auto launch_typed = [&]<class Source, class Target>(Source, Target) {
+    launch(context,
+           std::max(args.y.taps, args.x.taps) <= 3
+               ? box_columns_kernel<Source, Target, 3>
+               : box_columns_kernel<Source, Target, kMostColumnTaps>,
+           {planes * params.blocks, kThreads}, params);
+  };
+  with_stored(args.target.dtype, [&]<class T>(T) {
+    if constexpr (!std::is_same_v<T, double>)
+      args.source.dtype == args.target.dtype ? launch_typed(T{}, T{}) : launch_typed(0.F, T{});
+  });
+}
+
 void box_sums(const BoxSumsArgs& args, dispatch::Context& context) {
+  if (suits_columns(args)) return launch_columns(args, context);
   if (args.y.taps * args.x.taps <= kMostTapsAtOnce) return launch_sums(args, context);
   constexpr dispatch::BoxAxis kUnchanged{1, 1, 0, 1};
   const std::int64_t height = args.target.size[1], width = args.source.size[2];
@@ -65,7 +152,7 @@ void box_sums(const BoxSumsArgs& args, dispatch::Context& context) {
                           {height * width, width, 1}};
   lines.data = context.scratch<char>(lines.numel() * element_size(lines.dtype));
   launch_sums({args.source, lines, args.y, kUnchanged, args.transposed}, context);
-  launch_sums({lines, args.target, kUnchanged, args.x, args.transposed}, context);
+  launch_sums({lines, args.target, kUnchanged, args.x, args.transposed, args.scale}, context);
 }
 
 }  // namespace
