@@ -4,6 +4,7 @@
 #include <percept/cost_volume.h>
 
 #include "aten_ext/bridge.h"
+#include "aten_ext/cost_volume/empty_volume.h"
 #include "aten_ext/registration.h"
 
 namespace percept {
@@ -14,19 +15,22 @@ namespace concat = ops::concat_cost_volume;
 using at::Tensor;
 
 Tensor concat_forward(const Tensor& left, const Tensor& right, std::int64_t disparities,
-                      bool mask_left) {
+                      bool mask_left, OptionalFormat format) {
   const concat::Params params{disparities, mask_left};
   const auto shape = concat::checked_shape<Tensors>(left, right, params);
-  Tensor out = empty_result(shape, left.options());
+  Tensor out = empty_stereo_volume(concat::kName, shape, left, format);
   compute_on(out, [&](Context& context) {
     concat::run(context, view_of<4>(left), view_of<4>(right), view_of<5>(out), params);
   });
   return out;
 }
 
-std::tuple<Tensor, Tensor> concat_backward(const Tensor& grad, bool mask_left) {
+std::tuple<Tensor, Tensor> concat_backward(const Tensor& grad, bool mask_left,
+                                           OptionalFormat left_format,
+                                           OptionalFormat right_format) {
   const auto shape = concat::checked_gradient_shape<Tensors>(grad);
-  Tensor left = empty_result(shape, grad.options()), right = empty_result(shape, grad.options());
+  Tensor left = empty_volume(concat::kName, shape, grad, left_format);
+  Tensor right = empty_volume(concat::kName, shape, grad, right_format);
   compute_on(grad, [&](Context& context) {
     concat::backward(context, view_of<5>(grad), {view_of<4>(left), view_of<4>(right)},
                      {grad.size(2), mask_left});
@@ -36,19 +40,26 @@ std::tuple<Tensor, Tensor> concat_backward(const Tensor& grad, bool mask_left) {
 
 TORCH_LIBRARY_FRAGMENT(percept, m) {
   Operator(m,
-           "concat_cost_volume(Tensor left, Tensor right, int disparities, bool mask_left=True) "
-           "-> Tensor")
+           "concat_cost_volume(Tensor left, Tensor right, int disparities, bool mask_left=True, *, "
+           "MemoryFormat? memory_format=None) -> Tensor")
       .kernel<concat_forward>()
       .gradient({.subject = "concat_cost_volume",
                  .backward = "_concat_cost_volume_backward",
                  .of = {"left", "right"},
                  .linear_in = {{"left", "right"}},
+                 .for_backward =
+                     [](Values& call) {
+                       call["left_format"] = tensor_in(call, "left").suggest_memory_format();
+                       call["right_format"] = tensor_in(call, "right").suggest_memory_format();
+                     },
                  .for_forward =
                      [](Values& call) { call["disparities"] = tensor_in(call, "grad").size(2); }})
       .autocast(Cast::kNarrow, {"left", "right"})
       .batch_first();
 
-  Operator(m, "_concat_cost_volume_backward(Tensor grad, bool mask_left=True) -> (Tensor, Tensor)")
+  Operator(m,
+           "_concat_cost_volume_backward(Tensor grad, bool mask_left=True, *, MemoryFormat? "
+           "left_format=None, MemoryFormat? right_format=None) -> (Tensor, Tensor)")
       .kernel<concat_backward>()
       .batch_first();
 }
@@ -57,10 +68,16 @@ TORCH_LIBRARY_FRAGMENT(percept, m) {
 }  // namespace aten
 
 at::Tensor concat_cost_volume(const at::Tensor& left, const at::Tensor& right,
-                              std::int64_t disparities, bool mask_left) {
+                              std::int64_t disparities, bool mask_left,
+                              at::MemoryFormat memory_format) {
   static const auto op =
       aten::find_operator<decltype(aten::concat_forward)>("percept::concat_cost_volume");
-  return op.call(left, right, disparities, mask_left);
+  return op.call(left, right, disparities, mask_left, memory_format);
+}
+
+at::Tensor concat_cost_volume(const at::Tensor& left, const at::Tensor& right,
+                              std::int64_t disparities, bool mask_left) {
+  return concat_cost_volume(left, right, disparities, mask_left, at::MemoryFormat::Contiguous);
 }
 
 at::Tensor concat_cost_volume(const at::Tensor& left, const at::Tensor& right,

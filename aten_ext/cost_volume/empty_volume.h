@@ -24,4 +24,15 @@ inline at::Tensor empty_volume(const char* name, c10::SymIntArrayRef shape, cons
   return empty_result(shape, order, like.options());
 }
 
+// Of shape [B, C, D, H, W], for 3-D convolutions.
+inline at::Tensor empty_stereo_volume(const char* name, c10::SymIntArrayRef shape,
+                                      const at::Tensor& like, OptionalFormat format) {
+  if (format.value_or(at::MemoryFormat::Contiguous) == at::MemoryFormat::Contiguous)
+    return empty_result(shape, like.options());
+  Checks(name).that(format == at::MemoryFormat::ChannelsLast3d,
+                    "memory_format must be torch.contiguous_format or torch.channels_last_3d, got ",
+                    c10::str(*format));
+  return empty_result(shape, {0, 2, 3, 4, 1}, like.options());
+}
+
 }  // namespace percept::aten

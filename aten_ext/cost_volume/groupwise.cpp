@@ -3,6 +3,7 @@
 
 #include <percept/cost_volume.h>
 
+#include "aten_ext/cost_volume/empty_volume.h"
 #include "aten_ext/cost_volume/map_gradients.h"
 #include "aten_ext/registration.h"
 
@@ -14,10 +15,10 @@ namespace groupwise = ops::groupwise_cost_volume;
 using at::Tensor;
 
 Tensor groupwise_forward(const Tensor& left, const Tensor& right, std::int64_t disparities,
-                         std::int64_t groups) {
+                         std::int64_t groups, OptionalFormat format) {
   const groupwise::Params params{disparities, groups};
   const auto shape = groupwise::checked_shape<Tensors>(left, right, params);
-  Tensor out = empty_result(shape, left.options());
+  Tensor out = empty_stereo_volume(groupwise::kName, shape, left, format);
   compute_on(out, [&](Context& context) {
     groupwise::run(context, view_of<4>(left), view_of<4>(right), view_of<5>(out), params);
   });
@@ -30,16 +31,16 @@ std::vector<Tensor> groupwise_backward(const Tensor& grad, const Tensor& left, c
   const groupwise::Params params{disparities, groups};
   Checks(groupwise::kName)
       .gradient(grad, groupwise::checked_shape<Tensors>(left, right, params), {"left", left});
-  return map_gradients(left, wanted, [&](Context& context, const ops::MapGradients& grads) {
+  return map_gradients(left, right, wanted, [&](Context& context, const ops::MapGradients& grads) {
     groupwise::backward(context, view_of<5>(grad), view_of<4>(left), view_of<4>(right), grads,
                         params);
   });
 }
 
 TORCH_LIBRARY_FRAGMENT(percept, m) {
-  Operator(
-      m,
-      "groupwise_cost_volume(Tensor left, Tensor right, int disparities, int groups=1) -> Tensor")
+  Operator(m,
+           "groupwise_cost_volume(Tensor left, Tensor right, int disparities, int groups=1, *, "
+           "MemoryFormat? memory_format=None) -> Tensor")
       .kernel<groupwise_forward>()
       .gradient({.subject = "groupwise_cost_volume",
                  .backward = "_groupwise_cost_volume_backward",
@@ -59,10 +60,16 @@ TORCH_LIBRARY_FRAGMENT(percept, m) {
 }  // namespace aten
 
 at::Tensor groupwise_cost_volume(const at::Tensor& left, const at::Tensor& right,
-                                 std::int64_t disparities, std::int64_t groups) {
+                                 std::int64_t disparities, std::int64_t groups,
+                                 at::MemoryFormat memory_format) {
   static const auto op =
       aten::find_operator<decltype(aten::groupwise_forward)>("percept::groupwise_cost_volume");
-  return op.call(left, right, disparities, groups);
+  return op.call(left, right, disparities, groups, memory_format);
+}
+
+at::Tensor groupwise_cost_volume(const at::Tensor& left, const at::Tensor& right,
+                                 std::int64_t disparities, std::int64_t groups) {
+  return groupwise_cost_volume(left, right, disparities, groups, at::MemoryFormat::Contiguous);
 }
 
 }  // namespace percept

@@ -6,18 +6,22 @@
 #include <vector>
 
 #include "aten_ext/bridge.h"
+#include "aten_ext/cost_volume/empty_volume.h"
 
 namespace percept::aten {
 
-// Allocates those that are wanted, and has fill(context, views) compute them.
+// Allocates those that are wanted, each in its map's layout, and has fill(context, views) compute
+// them.
 template <class Fill>
-std::vector<at::Tensor> map_gradients(const at::Tensor& map, std::array<bool, 2> wanted,
-                                      const Fill& fill) {
+std::vector<at::Tensor> map_gradients(const at::Tensor& first, const at::Tensor& second,
+                                      std::array<bool, 2> wanted, const Fill& fill) {
   std::vector<at::Tensor> grads;
-  for (const bool is_wanted : wanted) {
-    if (is_wanted) grads.push_back(empty_result(map.sym_sizes(), map.options()));
-  }
-  compute_on(map, [&](Context& context) {
+  const auto add = [&](const at::Tensor& map) {
+    grads.push_back(empty_volume("", map.sym_sizes(), map, map.suggest_memory_format()));
+  };
+  if (wanted[0]) add(first);
+  if (wanted[1]) add(second);
+  compute_on(first, [&](Context& context) {
     fill(context, ops::MapGradients{view_of<4>(wanted[0] ? grads.front() : at::Tensor()),
                                     view_of<4>(wanted[1] ? grads.back() : at::Tensor())});
   });

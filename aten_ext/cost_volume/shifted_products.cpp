@@ -35,7 +35,7 @@ std::vector<Tensor> shifted_backward(const Tensor& grad, const Tensor& f1, const
   const auto params = shifted_params(first, step, count, scale, mean);
   Checks(shifted::kName)
       .gradient(grad, shifted::checked_shape<Tensors>(f1, f2, params), {"f1", f1});
-  return map_gradients(f1, wanted, [&](Context& context, const ops::MapGradients& grads) {
+  return map_gradients(f1, f2, wanted, [&](Context& context, const ops::MapGradients& grads) {
     shifted::backward(context, view_of<5>(grad), view_of<4>(f1), view_of<4>(f2), grads, params);
   });
 }

@@ -11,10 +11,12 @@ Shape<5> result_shape(const View<4>& left, const View<4>& right, const Params& p
 void run(Context& context, const View<4>& left, const View<4>& right, const View<5>& out,
          const Params& params) {
   const Call call(context);
-  check_result(Checks(kName), {"out", out}, result_shape(left, right, params), left.dtype);
+  check_stereo_volume(Checks(kName), out, result_shape(left, right, params), left.dtype);
   if (out.numel() == 0) return;
+  const View<5> dense = dense_place(context, out.dtype, out);
   dispatch::concat_stub(context, {with_dense_rows(context, left), with_dense_rows(context, right),
-                                  packed(out), params.mask_left});
+                                  dense, params.mask_left});
+  copy_unless_same(context, dense, out);
 }
 
 void backward(Context& context, const View<5>& grad, const MapGradients& grads,
@@ -22,13 +24,15 @@ void backward(Context& context, const View<5>& grad, const MapGradients& grads,
   const Call call(context);
   const Shape<4> shape = checked_gradient_shape<Views>(grad);
   Checks(kName).size_is({"grad", grad}, 2, params.disparities, "one plane for each disparity");
-  check_gradients(Checks(kName), grads, shape, grad.dtype);
+  const MapGradients targets = checked_gradients(Checks(kName), grads, shape, grad.dtype);
   if (grad.numel() == 0) return;
   const auto place = [&](const View<4>& map) {
-    return map ? packed(map) : scratch_view(context, grad.dtype, shape);
+    return map ? map : scratch_view(context, grad.dtype, shape);
   };
-  dispatch::concat_backward_stub(context, {place(grads.first), place(grads.second),
-                                           with_dense_rows(context, grad), params.mask_left});
+  through_dense(context, grad.dtype, targets, [&](const MapGradients& dense) {
+    dispatch::concat_backward_stub(context, {place(dense.first), place(dense.second),
+                                             with_dense_rows(context, grad), params.mask_left});
+  });
 }
 
 void backward(Context& context, const View<5>& grad, const MapGradients& grads) {

@@ -9,13 +9,17 @@ Shape<5> result_shape(const View<4>& f1, const View<4>& f2, const Params& params
 void run(Context& context, const View<4>& f1, const View<4>& f2, const View<5>& out,
          const Params& params) {
   const Call call(context);
-  check_result(Checks(kName), {"out", out}, result_shape(f1, f2, params), f1.dtype);
-  if (is_plain(params) || f1.numel() == 0)
-    return shifted_products::run(context, f1, f2, out, shifts_of(params));
-  const View<5> products = scratch_products(context, f1, params);
-  shifted_products::run(context, converted(context, products.dtype, f1),
-                        converted(context, products.dtype, f2), products, shifts_of(params));
-  sum_boxes(context, products, out, params, false);
+  const View<5> volume =
+      checked_volume(Checks(kName), "out", out, result_shape(f1, f2, params), f1.dtype);
+  if (!has_boxes(params) || f1.numel() == 0)
+    return shifted_products::run(context, f1, f2, volume, shifts_of(params));
+  // Terms of a sum are not rounded to half precision.
+  const DType type = has_taps(params) ? real_type(f1.dtype) : f1.dtype;
+  const View<5> products = scratch_products(context, type, f1, params);
+  shifted_products::run(context, f1, f2, products, shifts_of(params));
+  const View<5> dense = dense_place(context, volume.dtype, volume);
+  sum_boxes(context, products, dense, params, false);
+  copy_unless_same(context, dense, volume);
 }
 
 }  // namespace percept::ops::correlation

@@ -2,6 +2,8 @@
 // add them up: the cost of a k x k kernel grows with k, not with k^2 C.
 #pragma once
 
+#include <numeric>
+
 #include "dispatch/stubs/cost_volume/box_sums.h"
 #include "ops/cost_volume/shifted_products.h"
 
@@ -11,10 +13,8 @@ inline constexpr char kName[] = "correlation";
 
 inline bool has_taps(const Params& p) { return p.kernel_size.y * p.kernel_size.x > 1; }
 
-// Whether the products are the result as they are.
-inline bool is_plain(const Params& p) {
-  return !has_taps(p) && p.stride.y == 1 && p.stride.x == 1 && p.padding.y + p.padding.x == 0;
-}
+// Without them, the products are the result as they are.
+inline bool has_boxes(const Params& p) { return has_taps(p) || p.padding.y + p.padding.x > 0; }
 
 template <class F>
 ShapeOf<F, 5> checked_shape(TensorOf<F> f1, TensorOf<F> f2, const Params& p) {
@@ -29,7 +29,7 @@ ShapeOf<F, 5> checked_shape(TensorOf<F> f1, TensorOf<F> f2, const Params& p) {
   const auto size = F::sizes(f1);
   const auto places = [&](const typename F::Int& pixels, std::int64_t Pair::*axis) ->
       typename F::Int {
-        if (is_plain(p)) return pixels;
+        if (!has_boxes(p) && p.stride.y * p.stride.x == 1) return pixels;
         const auto room =
             pixels + (2 * p.padding.*axis - p.dilation.*axis * (p.kernel_size.*axis - 1) - 1);
         check.that(room >= 0, "kernel_size ", p.kernel_size, " with dilation ", p.dilation,
@@ -40,31 +40,45 @@ ShapeOf<F, 5> checked_shape(TensorOf<F> f1, TensorOf<F> f2, const Params& p) {
           places(size[3], &Pair::x)};
 }
 
+// The taps fall only on every so many pixels, and the products at the others are not taken.
+inline Pair spacing_of(const Params& p) {
+  const auto along = [&](std::int64_t Pair::*axis) {
+    return std::gcd(std::gcd(p.stride.*axis, p.padding.*axis),
+                    p.kernel_size.*axis > 1 ? p.dilation.*axis : 0);
+  };
+  return {along(&Pair::y), along(&Pair::x)};
+}
+
 inline shifted_products::Params shifts_of(const Params& p) {
   const Pair first{-(p.patch_size.y - 1) / 2 * p.dilation_patch.y,
                    -(p.patch_size.x - 1) / 2 * p.dilation_patch.x};
-  return {first, p.dilation_patch, p.patch_size, p.scale, false};
+  return {first, p.dilation_patch, p.patch_size, p.scale, false, spacing_of(p)};
 }
 
-// Room for the products at every pixel. Terms of a sum are not rounded to half precision.
-inline View<5> scratch_products(Context& context, const View<4>& f1, const Params& p) {
-  return scratch_view(context, has_taps(p) ? real_type(f1.dtype) : f1.dtype,
-                      Shape<5>{f1.size[0], p.patch_size.y, p.patch_size.x, f1.size[2], f1.size[3]});
+inline View<5> scratch_products(Context& context, DType dtype, const View<4>& f1, const Params& p) {
+  const Pair spacing = spacing_of(p);
+  return scratch_view(context, dtype,
+                      Shape<5>{f1.size[0], p.patch_size.y, p.patch_size.x,
+                               dispatch::ceil_div(f1.size[2], spacing.y),
+                               dispatch::ceil_div(f1.size[3], spacing.x)});
 }
 
 // Both volumes are contiguous.
 inline void sum_boxes(Context& context, const View<5>& source, const View<5>& target,
-                      const Params& p, bool transposed) {
+                      const Params& p, bool transposed, double scale = 1) {
   const auto planes = [](const View<5>& volume) {
     const auto& size = volume.size;
     return reshaped(volume, Shape<3>{size[0] * size[1] * size[2], size[3], size[4]});
   };
   const auto along = [&](std::int64_t Pair::*axis) {
-    const auto of = [&](Pair pair) { return static_cast<int>(pair.*axis); };
-    return dispatch::BoxAxis{of(p.kernel_size), of(p.stride), of(p.padding), of(p.dilation)};
+    const auto of = [&](Pair pixels) {
+      return static_cast<int>(dispatch::ceil_div(pixels.*axis, spacing_of(p).*axis));
+    };
+    return dispatch::BoxAxis{static_cast<int>(p.kernel_size.*axis), of(p.stride), of(p.padding),
+                             of(p.dilation)};
   };
-  dispatch::box_sums_stub(
-      context, {planes(source), planes(target), along(&Pair::y), along(&Pair::x), transposed});
+  dispatch::box_sums_stub(context, {planes(source), planes(target), along(&Pair::y),
+                                    along(&Pair::x), transposed, scale});
 }
 
 }  // namespace percept::ops::correlation

@@ -9,12 +9,13 @@ Shape<5> result_shape(const View<4>& left, const View<4>& right, const Params& p
 void run(Context& context, const View<4>& left, const View<4>& right, const View<5>& out,
          const Params& params) {
   const Call call(context);
-  check_result(Checks(kName), {"out", out}, result_shape(left, right, params), left.dtype);
+  check_stereo_volume(Checks(kName), out, result_shape(left, right, params), left.dtype);
   const auto grouped = [&](const auto& view) {
     return groups_as_images(context, view, params.groups);
   };
-  shifted_products::run(context, grouped(left), grouped(right), grouped(packed(out)),
-                        shifts_of(params));
+  const View<5> dense = dense_place(context, out.dtype, out);
+  shifted_products::run(context, grouped(left), grouped(right), grouped(dense), shifts_of(params));
+  copy_unless_same(context, dense, out);
 }
 
 }  // namespace percept::ops::groupwise_cost_volume

@@ -23,11 +23,12 @@ inline shifted_products::Params shifts_of(const Params& params) {
   return {0, {1, -1}, {1, params.disparities}, 1.0, true};
 }
 
-// With the groups of dimension 1 moved to the batch. Only a view whose strides forbid that is
-// copied.
+// With the groups of dimension 1 moved to the batch. Only a view whose strides forbid that, or
+// whose rows are not dense, is copied.
 template <int Rank>
 View<Rank> groups_as_images(Context& context, View<Rank> view, std::int64_t groups) {
   if (groups == 1 || !view) return view;
+  view = with_dense_rows(context, view);
   if (view.size[0] > 1 && view.stride[0] != view.size[1] * view.stride[1])
     view = dense_as(context, view.dtype, view);
   view.size[0] *= groups, view.size[1] /= groups;

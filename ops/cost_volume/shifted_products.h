@@ -11,6 +11,12 @@ struct Params {
   Pair first, step, count;
   double scale;
   bool mean;  // over the channels
+  Pair stride = 1;
+
+  dispatch::PixelStride pixel_stride() const {
+    return {static_cast<int>(stride.y), static_cast<int>(stride.x)};
+  }
+  Params without_stride() const { return {first, step, count, scale, mean}; }
 
   double factor(const View<4>& f1) const {
     return mean ? scale / static_cast<double>(f1.size[1]) : scale;
@@ -46,7 +52,22 @@ ShapeOf<F, 5> checked_shape(TensorOf<F> f1, TensorOf<F> f2, const Params& params
   return {size[0], params.count.y, params.count.x, size[2], size[3]};
 }
 
-// These take checked arguments, within a Call.
+// Room for the products at every pixel of `map`, and the part of it that a stride keeps.
+struct FullVolume {
+  View<5> all, kept;
+
+  FullVolume(Context& context, const View<5>& strided, const View<4>& map, Pair stride)
+      : all(scratch_view(
+            context, strided.dtype,
+            Shape<5>{map.size[0], strided.size[1], strided.size[2], map.size[2], map.size[3]})),
+        kept(all) {
+    kept.size[3] = strided.size[3], kept.stride[3] *= stride.y;
+    kept.size[4] = strided.size[4], kept.stride[4] *= stride.x;
+  }
+};
+
+// These take checked arguments, within a Call. Results may be channels-last. What the backend
+// declines is tried again, with one more copy.
 void run(Context& context, const View<4>& f1, const View<4>& f2, const View<5>& out,
          const Params& params);
 void backward(Context& context, const View<5>& grad, const View<4>& f1, const View<4>& f2,

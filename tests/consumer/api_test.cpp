@@ -48,6 +48,18 @@ TEST(Api, EveryCostVolumeHasGradients) {
        2},
       {[](auto a, auto b) { return percept::groupwise_cost_volume(a, b, 3, 2); }, 2},
       {[](auto a, auto b) { return percept::concat_cost_volume(a, b, 3); }, 1},
+      {[](auto a, auto b) {
+         return percept::correlation(a, b, 1, 3, 2, 0, 1, 1, 1.0, at::MemoryFormat::ChannelsLast);
+       },
+       2},
+      {[](auto a, auto b) {
+         return percept::groupwise_cost_volume(a, b, 3, 2, at::MemoryFormat::ChannelsLast3d);
+       },
+       2},
+      {[](auto a, auto b) {
+         return percept::concat_cost_volume(a, b, 3, true, at::MemoryFormat::ChannelsLast3d);
+       },
+       1},
   };
   for (const auto& [volume, degree] : volumes_and_degrees) {
     const at::Tensor maps = at::rand({2, 2, 4, 6, 8}, at::kDouble).requires_grad_();

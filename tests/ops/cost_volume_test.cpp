@@ -67,6 +67,8 @@ TEST(Ops, Correlation) {
   for (const DType dtype : kAllTypes) {
     check_correlation({.patch_size = 3}, dtype);
     check_correlation({.patch_size = {1, 2}, .stride = {2, 3}, .padding = {0, 4}}, dtype);
+    check_correlation({.patch_size = 3, .stride = {5, 2}}, dtype);
+    check_correlation({3, 3, 2, 2, 2}, dtype);
     check_correlation({{2, 3}, 2, {3, 2}, 3, {3, 2}, 2, 0.25}, dtype);
     check_correlation({.kernel_size = {5, 7}, .stride = {1, 2}, .padding = 1}, dtype);
   }

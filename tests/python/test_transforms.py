@@ -181,6 +181,8 @@ def test_vmap_needs_results_of_one_size():
     ("call", "expected"),
     [
         (lambda a, b, _: tp.correlation(a, b, patch_size=3), 36_864),
+        (lambda a, b, _: tp.correlation(a, b, patch_size=3, stride=2), 36_864 // 4),
+        (lambda a, b, _: tp.correlation(a, b, 3, 3, stride=2, padding=1), 36_864),
         (lambda a, b, offset: tp.sample_cost_volume(a, b, offset, 1), 36_864),
         (lambda a, b, coords: tp.FlowPyramid(a, b, 2, 1)(coords), 2 * 36_864),
         (lambda a, b, coords: tp.StereoPyramid(a, b, 3, 1)(coords), 36_864),

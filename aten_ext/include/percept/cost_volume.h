@@ -26,10 +26,17 @@ PERCEPT_API at::Tensor sample_cost_volume(const at::Tensor& f1, const at::Tensor
 PERCEPT_API at::Tensor correlation(const at::Tensor& f1, const at::Tensor& f2, Pair kernel_size = 1,
                                    Pair patch_size = 1, Pair stride = 1, Pair padding = 0,
                                    Pair dilation = 1, Pair dilation_patch = 1, double scale = 1.0);
+PERCEPT_API at::Tensor correlation(const at::Tensor& f1, const at::Tensor& f2, Pair kernel_size,
+                                   Pair patch_size, Pair stride, Pair padding, Pair dilation,
+                                   Pair dilation_patch, double scale,
+                                   at::MemoryFormat memory_format);
 
 // left, right [B, C, H, W] -> [B, groups, disparities, H, W].
 PERCEPT_API at::Tensor groupwise_cost_volume(const at::Tensor& left, const at::Tensor& right,
                                              std::int64_t disparities, std::int64_t groups = 1);
+PERCEPT_API at::Tensor groupwise_cost_volume(const at::Tensor& left, const at::Tensor& right,
+                                             std::int64_t disparities, std::int64_t groups,
+                                             at::MemoryFormat memory_format);
 
 // left, right [B, C, H, W] -> [B, 2 C, disparities, H, W].
 PERCEPT_API at::Tensor concat_cost_volume(const at::Tensor& left, const at::Tensor& right,
@@ -37,6 +44,9 @@ PERCEPT_API at::Tensor concat_cost_volume(const at::Tensor& left, const at::Tens
 // Without mask_left, the left half is kept where x < d.
 PERCEPT_API at::Tensor concat_cost_volume(const at::Tensor& left, const at::Tensor& right,
                                           std::int64_t disparities, bool mask_left);
+PERCEPT_API at::Tensor concat_cost_volume(const at::Tensor& left, const at::Tensor& right,
+                                          std::int64_t disparities, bool mask_left,
+                                          at::MemoryFormat memory_format);
 
 struct LookupOptions {
   at::Tensor query_index = {}, map_index = {};  // [E] integers

@@ -68,6 +68,7 @@ def correlation(
     dilation_patch: IntOrPair = 1,
     *,
     scale: float = 1.0,
+    memory_format: torch.memory_format | None = None,
 ) -> Tensor:
     """Dot products of `f1` with `f2` under each shift of a patch, as in FlowNet and PWC-Net.
 
@@ -78,30 +79,46 @@ def correlation(
             are added up, as for a convolution. Each is an int or (vertical, horizontal).
         patch_size: The number of shifts. Shift i is dilation_patch * (i - (patch_size - 1) // 2).
         scale: Multiplies each sum before it is rounded to the result's type.
+        memory_format: With `torch.channels_last`, the results of each pixel lie side by side.
 
     Returns:
         [B, patch height, patch width, oH, oW], of the type of `f1`.
     """
     settings = (kernel_size, patch_size, stride, padding, dilation, dilation_patch)
-    return ops.correlation(f1, f2, *correlation_pairs(*settings), scale=scale)
+    return ops.correlation(
+        f1, f2, *correlation_pairs(*settings), scale=scale, memory_format=memory_format
+    )
 
 
 @scripts_as("groupwise_cost_volume")
-def groupwise_cost_volume(left: Tensor, right: Tensor, disparities: int, groups: int = 1) -> Tensor:
+def groupwise_cost_volume(
+    left: Tensor,
+    right: Tensor,
+    disparities: int,
+    groups: int = 1,
+    *,
+    memory_format: torch.memory_format | None = None,
+) -> Tensor:
     """The mean of left[x] * right[x - d] over each group of consecutive channels; 0 where x < d.
 
-    Takes [B, C, H, W] and returns [B, groups, disparities, H, W].
+    Takes [B, C, H, W] and returns [B, groups, disparities, H, W]. `memory_format` may be
+    `torch.channels_last_3d`.
     """
-    return ops.groupwise_cost_volume(left, right, disparities, groups)
+    return ops.groupwise_cost_volume(left, right, disparities, groups, memory_format=memory_format)
 
 
 @scripts_as("concat_cost_volume")
 def concat_cost_volume(
-    left: Tensor, right: Tensor, disparities: int, mask_left: bool = True
+    left: Tensor,
+    right: Tensor,
+    disparities: int,
+    mask_left: bool = True,
+    *,
+    memory_format: torch.memory_format | None = None,
 ) -> Tensor:
     """left[x] stacked on right[x - d]; 0 where x < d.
 
     Takes [B, C, H, W] and returns [B, 2 C, disparities, H, W]. With `mask_left=False`, only the
-    right half is 0 where x < d.
+    right half is 0 where x < d. `memory_format` may be `torch.channels_last_3d`.
     """
-    return ops.concat_cost_volume(left, right, disparities, mask_left)
+    return ops.concat_cost_volume(left, right, disparities, mask_left, memory_format=memory_format)

@@ -4,7 +4,7 @@ Each gradient costs as much again. As for PyTorch's own operators, copies, inter
 count nothing.
 """
 
-from math import prod
+from math import gcd, prod
 from typing import Any
 
 from torch import Size
@@ -14,7 +14,6 @@ from torch_percept._loader import ops
 
 
 def _products(f1: Size, volume: Size) -> int:
-    """A correlation takes its products at every pixel, whatever its kernel and stride."""
     return 2 * prod(f1[1:]) * prod(volume[:-2])
 
 
@@ -27,7 +26,21 @@ def _backward(grad: Size, f1: Size, *others: Any, out_shape: Any) -> int:
     return _products(f1, grad) * sum(wanted)
 
 
-def _groupwise(*arguments: Any, out_shape: Size) -> int:
+def _correlation(f1: Size, f2: Size, pairs: list[int], *_: Any, **__: Any) -> int:
+    """It takes its products once at each pixel of the grid that its kernel's taps fall on."""
+    count = 2 * f1[0] * f1[1]
+    for axis, size in enumerate(f1[2:]):
+        kernel, patch, stride, padding, dilation = pairs[axis:10:2]
+        spacing = gcd(stride, padding, dilation if kernel > 1 else 0)
+        count *= patch * ((size + spacing - 1) // spacing)
+    return count
+
+
+def _correlation_backward(grad: Size, *others: Any, out_shape: Any) -> int:
+    return _correlation(*others) * sum(others[-1])
+
+
+def _groupwise(*arguments: Any, out_shape: Size, **_: Any) -> int:
     return _forward(*arguments, out_shape=out_shape) // out_shape[1]
 
 
@@ -44,9 +57,11 @@ def _general_backward(grad: Size, query: Size, *others: Any, out_shape: Any) -> 
     return _general(query, out_shape=grad, groups=groups) * sum(wanted)
 
 
-for _name in ("_correlation", "_shifted_products", "_lookup"):
+for _name in ("_shifted_products", "_lookup"):
     register_flop_formula(getattr(ops, _name))(_forward)
     register_flop_formula(getattr(ops, f"{_name}_backward"))(_backward)
+register_flop_formula(ops._correlation)(_correlation)
+register_flop_formula(ops._correlation_backward)(_correlation_backward)
 register_flop_formula(ops.groupwise_cost_volume)(_groupwise)
 register_flop_formula(ops._groupwise_cost_volume_backward)(_groupwise_backward)
 register_flop_formula(ops.lookup_correlation)(_general)

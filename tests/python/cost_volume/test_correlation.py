@@ -59,6 +59,32 @@ def test_float16_is_scaled_before_it_is_rounded(backend, kernel_size):
     assert (out == 10_000).all()
 
 
+def test_a_float16_kernel_does_not_overflow_in_backward(backend):
+    f1 = torch.ones(1, 16, 5, 8, dtype=torch.float16, device=backend, requires_grad=True)
+    out = tp.correlation(f1, f1.detach(), 3, scale=1 / 16)
+    (grad,) = torch.autograd.grad(out, f1, torch.full_like(out, 32_768))
+    assert (grad[..., 2, 2:6] == 9 * 2048).all()
+
+
+@pytest.mark.parametrize("stride", [1, 2])
+@pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last], ids=str)
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float16], ids=str)
+def test_shifts_out_of_the_image_give_zero_even_for_nan(backend, stride, layout, dtype):
+    case = correlation("", size=(18, 76), patch_size=9, stride=stride)
+    ones = torch.ones(1, 16, 18, 76, dtype=dtype, device=backend).to(memory_format=layout)
+    out = tp.correlation(ones * torch.nan, ones, **case.options, memory_format=layout)
+    assert torch.equal(out.cpu() == 0, case.reference(ones, ones) == 0)
+
+
+def test_a_stride_makes_no_volume_at_full_size(device):
+    f1 = torch.randn(1, 16, 256, 256, dtype=torch.float16, device=device, requires_grad=True)
+    with torch.profiler.profile(profile_memory=True, acc_events=True) as profile:
+        tp.correlation(f1, f1, patch_size=9, stride=2).backward(f1.new_ones(1, 9, 9, 128, 128))
+    events = profile.profiler.kineto_results.events()
+    largest = max(event.nbytes() for event in events if event.name() == "[memory]")
+    assert 81 * 128 * 128 * 2 <= largest < 81 * 256 * 256 * 2
+
+
 @pytest.mark.parametrize(("channels", "patch"), [(256, 1), (5000, 1), (16, 21), (16, 41)])
 @pytest.mark.parametrize("wide", [False, True])  # tiny maps have a kernel of their own
 def test_float32_stays_accurate_when_all_products_are_positive(device, channels, patch, wide):

@@ -9,7 +9,8 @@ import torch_percept as tp
 from support import assert_close, needs_torchscript
 from support.cases import CASES, TYPICAL
 
-FAMILIES = ("sample", "flow", "stereo", "lookup")
+STEREO_VOLUMES = ("groupwise", "concat")
+FAMILIES = ("sample", "flow", "stereo", "lookup", "correlation", *STEREO_VOLUMES)
 
 
 def over(cases):
@@ -21,7 +22,13 @@ def asking_for(memory_format, case):
     return replace(case, options={**case.options, "memory_format": memory_format})
 
 
-def is_channels_last(volume):
+def channels_last(case):
+    return torch.channels_last_3d if case.name.startswith(STEREO_VOLUMES) else torch.channels_last
+
+
+def is_channels_last(volume, case=None):
+    if case and case.name.startswith(STEREO_VOLUMES):
+        return volume.is_contiguous(memory_format=torch.channels_last_3d)
     return volume.movedim((-2, -1), (1, 2)).is_contiguous()
 
 
@@ -29,9 +36,12 @@ def is_channels_last(volume):
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float16], ids=str)
 def test_the_values_are_the_same(case, backend, dtype):
     inputs = case.inputs(backend, dtype)
-    out = asking_for(torch.channels_last, case)(*inputs)
-    assert is_channels_last(out)
-    assert torch.equal(out, case(*inputs))
+    out = asking_for(channels_last(case), case)(*inputs)
+    assert is_channels_last(out, case)
+    if case.name.startswith("correlation") and out.is_cuda:  # the layout may decide the kernel
+        assert_close(out, case.reference(*inputs), dtype)
+    else:
+        assert torch.equal(out, case(*inputs))
 
 
 @over(TYPICAL)
@@ -39,7 +49,7 @@ def test_the_values_are_the_same(case, backend, dtype):
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float16], ids=str)
 def test_gradients_have_the_layout_of_their_inputs(case, backend, layout, dtype):
     inputs = [x.contiguous(memory_format=layout) for x in case.inputs(backend, dtype)]
-    asking = asking_for(torch.channels_last, case)
+    asking = asking_for(channels_last(case), case)
     grad = torch.randn_like(asking(*inputs))
     actual = asking.gradients(inputs, grad)
     assert all(g.is_contiguous(memory_format=layout) for g in actual[: case.features])
@@ -47,13 +57,30 @@ def test_gradients_have_the_layout_of_their_inputs(case, backend, layout, dtype)
         assert_close(gradient, expected, dtype)
 
 
+@pytest.mark.parametrize(
+    "case",
+    [c for c in TYPICAL if c.name.startswith(("corr", *STEREO_VOLUMES))],
+    ids=lambda case: case.name,
+)
+@pytest.mark.parametrize("which", [0, 1])
+def test_the_two_maps_may_differ_in_layout(case, device, which):
+    inputs = case.inputs(device)
+    inputs[which] = inputs[which].contiguous(memory_format=torch.channels_last)
+    grad = torch.randn_like(out := case(*inputs))
+    assert_close(out, case.reference(*inputs))
+    expected = case.reference_gradients(inputs, grad)
+    for x, gradient, exact in zip(inputs, case.gradients(inputs, grad), expected, strict=True):
+        assert gradient.stride() == x.stride()
+        assert_close(gradient, exact)
+
+
 @over(TYPICAL)
 def test_tracing_sees_the_same_strides(case):
-    asking, inputs = asking_for(torch.channels_last, case), case.inputs("cpu")
+    asking, inputs = asking_for(channels_last(case), case), case.inputs("cpu")
     compiled = torch.compile(asking.__call__, backend="aot_eager", fullgraph=True, dynamic=True)
     torch.compiler.reset()
     assert compiled(*inputs).stride() == asking(*case.inputs("meta")).stride()
-    assert is_channels_last(compiled(*inputs))
+    assert is_channels_last(compiled(*inputs), case)
 
 
 @over(TYPICAL)

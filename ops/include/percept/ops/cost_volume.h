@@ -1,6 +1,7 @@
 // Cost volumes without a framework. docs/cost-volumes.md defines each one.
 //
-// A lookup's result may also be channels-last: all that lies between B and H is then innermost.
+// A result may also be channels-last: all that lies between B and H is then innermost, or in the
+// group-wise and concatenation volumes, dimension 1 alone.
 //
 // Each `backward` takes `grad`, the gradient of the result, and fills the gradients that are not
 // absent. They have the shapes and types of what they belong to.
@@ -13,7 +14,7 @@
 
 namespace percept::ops {
 
-// Of two feature maps.
+// Of two feature maps. Each may be contiguous or channels-last.
 struct MapGradients {
   View<4> first, second;
 };
