@@ -1,16 +1,18 @@
 """correlation at the shapes of PWC-Net, FlowNetC and DispNet."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 import torch_percept as tp
-from bench.case import Case, plain
+from bench.case import Case, Target, plain
 from bench.contenders import compiled
-from bench.targets import faster, only, within
+from bench.targets import faster, microseconds, only, within
 
 SAMPLER = "spatial-correlation-sampler"
 
@@ -93,13 +95,56 @@ def _small_case(device: str) -> Case:
     return replace(case, peers=peers, targets=(), by_wall_clock=True)
 
 
+def _level_2(device: str) -> list[Case]:
+    """PWC-Net's finest level, and the same with other layouts and parameters."""
+    case = _case(device, "PWC level 2", (8, 32, 112, 256), (9, 9), 1)
+    on_gpu = device == "cuda"
+
+    def variant(
+        name: str,
+        most: float | None,
+        then: Callable[[Tensor], Tensor] = lambda volume: volume,
+        **options: Any,
+    ) -> Case:
+        return replace(
+            case,
+            name=f"{case.name}, {name}",
+            ours=plain(partial(tp.correlation, patch_size=9, **options)),
+            reference=lambda f1, f2: then(case.reference(f1, f2)),
+            flops=case.flops / options.get("stride", 1) ** 2,
+            peers={},
+            targets=[within(most, case.name)] if most else [],
+        )
+
+    def channels_last(other: Case) -> Case:
+        layout = torch.channels_last
+        return replace(other, inputs=lambda: [x.to(memory_format=layout) for x in case.inputs()])
+
+    def box_sums(volume: Tensor) -> Tensor:
+        padded, (height, width) = F.pad(volume, (1, 1, 1, 1)), volume.shape[3:]
+        taps = [padded[..., y : y + height, x : x + width] for y in range(3) for x in range(3)]
+        return sum(taps[1:], taps[0])
+
+    limits: list[Target] = [
+        microseconds(float32=70, float16=40),
+        microseconds("backward", float32=130, float16=80),
+    ]
+    return [
+        replace(case, targets=[*case.targets, *limits]) if on_gpu else case,
+        channels_last(variant("channels-last", 1.15 if on_gpu else 1.2)),
+        channels_last(variant("channels-last result", None, memory_format=torch.channels_last)),
+        variant("stride 2", 0.6, lambda volume: volume[..., ::2, ::2], stride=2),
+        variant("kernel 3", 2 if on_gpu else None, box_sums, kernel_size=3, padding=1),
+    ]
+
+
 CASES = [_small_case(device) for device in ("cpu", "cuda")] + [
-    _case(device, name, shape, patch, step)
+    case
     for device in ("cpu", "cuda")
-    for name, shape, patch, step in (
-        ("PWC level 2", (8, 32, 112, 256), (9, 9), 1),
-        ("PWC level 3", (8, 64, 56, 128), (9, 9), 1),
-        ("FlowNetC", (8, 256, 48, 64), (21, 21), 2),
-        ("DispNet", (4, 128, 96, 312), (1, 81), 1),
+    for case in (
+        *_level_2(device),
+        _case(device, "PWC level 3", (8, 64, 56, 128), (9, 9), 1),
+        _case(device, "FlowNetC", (8, 256, 48, 64), (21, 21), 2),
+        _case(device, "DispNet", (4, 128, 96, 312), (1, 81), 1),
     )
 ]
