@@ -152,8 +152,7 @@ void paired_products_by(const dispatch::ShiftedProductsArgs& args, dispatch::Con
 // It needs dense rows, and a result in bfloat16 for every pixel.
 PERCEPT_INLINE bool suits_paired_products(const dispatch::ShiftedProductsArgs& args) {
   return unit_for(args.out.dtype) != BFloat16Unit::kNone && args.f1.stride[3] == 1 &&
-         args.f2.stride[3] == 1 && args.out.stride[4] == 1 && args.out.size[3] == args.f1.size[2] &&
-         args.out.size[4] == args.f1.size[3];
+         args.f2.stride[3] == 1 && args.out.stride[4] == 1 && !args.stride.skips();
 }
 
 inline void paired_products(const dispatch::ShiftedProductsArgs& args, dispatch::Context& context) {

@@ -85,6 +85,7 @@ def _case(
         peers=peers,
         targets=targets,
         backward=True,
+        tensor_cores=True,
     )
 
 

@@ -54,6 +54,7 @@ def _case(
         peers=peers,
         targets=[faster(1.5), *targets] if device == "cuda" else [],
         backward=True,
+        reads=(1, 1 if flops_per_element else 0),
     )
 
 
