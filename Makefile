@@ -39,7 +39,8 @@ SOURCES = $(shell find aten_ext cmake dispatch kernels_cpu kernels_cuda ops test
 # Builds the libraries in $(BUILD), and installs the Python package into $(VENV).
 package:
 	@tools/setup/system-packages.sh xsimd
-	@$(REQUIRE) 'scikit-build-core>=1.1' 'cmake>=3.25' ninja numpy 'pillow>=11' rich scikit-image
+	@$(REQUIRE) 'scikit-build-core>=1.1' 'cmake>=3.25' ninja numpy 'OpenImageIO>=3.2' \
+	  'pillow>=11' rich tifffile scikit-image
 	@echo "Building in $(BUILD); the first time takes a few minutes"
 	@$(BIN)/python -m pip install --quiet --no-build-isolation --no-deps --force-reinstall . $(SETTINGS)
 	@! nvidia-smi -L >/dev/null 2>&1 || $(BIN)/torch-percept info | grep '^CUDA  *off' || true

@@ -9,7 +9,7 @@ import pytest
 import torch
 
 import torch_percept as tp
-from torch_percept import compat
+from torch_percept import compat, io
 
 LINES = Path(__file__).with_name("released_interface.txt").read_text(encoding="utf-8").splitlines()
 
@@ -45,7 +45,7 @@ def signatures():
         for m in pkgutil.iter_modules(compat.__path__)
         if not m.name.startswith("_")
     ]
-    for module in (tp, tp.nn, *drop_ins):
+    for module in (tp, tp.nn, io, *drop_ins):
         for name in module.__all__:
             member, path = getattr(module, name), f"{module.__name__}.{name}"
             if callable(member):

@@ -80,6 +80,29 @@ def test_bad_files_are_reported_and_the_rest_go_on(capfd):
     ]
 
 
+def contours_of(samples):
+    Image.fromarray(samples).save("in.png")
+    assert main(["contours", "in.png", "--fast", "-o", "out.npy", "--device", "cpu"]) == 0
+    return np.load("out.npy")
+
+
+def test_twelve_bits_in_sixteen():
+    grey = PICTURE[..., 0]
+    eight, twelve = contours_of(grey), contours_of(np.rint(grey / 255 * 4095).astype(np.uint16))
+    assert (eight > 0.2).sum() > 50
+    assert ((eight > 0.2) != (twelve > 0.2)).sum() <= 0.1 * (eight > 0.2).sum()
+
+
+@pytest.mark.parametrize("grey", [0, 128, 255])
+def test_a_disc_on_a_transparent_background(grey):
+    radius = np.hypot(*np.mgrid[-32:32, -32:32])
+    hidden = np.where(np.arange(64) % 16 < 8, grey, 255 - grey)  # stripes that nobody sees
+    inside = radius < 14
+    thin = contours_of(np.dstack([np.where(inside, grey, hidden), 255 * inside]).astype(np.uint8))
+    assert (thin[abs(radius - 14) < 2] > 0.2).sum() > 70
+    assert thin[radius > 26].max() < 0.05
+
+
 def test_no_result_replaces_another_input(capfd):
     Path("a.contours.png").write_bytes(original := Path("a.png").read_bytes())
     assert main(["contours", "a.png", "a.contours.png"]) == 1

@@ -62,3 +62,11 @@ def test_both_streams_are_closed():
     result = run("contours", "a.png", "--fast", preexec_fn=lambda: os.closerange(1, 3))
     assert result.returncode == 0
     assert Image.open("a.contours.png").size == (100, 90)
+
+
+def test_the_rest_are_done_when_standard_error_is_full(tmp_path):
+    (tmp_path / "bad.png").touch()
+    command = [sys.executable, "-m", "torch_percept", "contours", "bad.png", "a.png", "--fast"]
+    with open("/dev/full", "wb") as full:
+        assert subprocess.run(command, stderr=full, check=False).returncode == 1
+    assert Image.open("a.contours.png").size == (100, 90)

@@ -5,6 +5,8 @@ import signal
 import sys
 from collections.abc import Sequence
 
+from torch_percept.io import FileError
+
 from .arguments import parse_arguments
 from .errors import CommandError, out_of_memory_as, report
 
@@ -29,6 +31,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     except CommandError as error:
         report(error)
         return error.status
+    except FileError as error:
+        report(error)
+        return CommandError.status
     except KeyboardInterrupt:
         report("interrupted")
         return 128 + signal.SIGINT

@@ -78,7 +78,7 @@ def _define_contours(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument(
         "--format",
-        choices=[suffix[1:] for suffix in contours.WRITERS],
+        choices=[suffix[1:] for suffix in contours.EXTENSIONS],
         help="of the files in a folder (default: png)",
     )
     _define_device(parser)

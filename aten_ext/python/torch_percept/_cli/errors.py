@@ -5,6 +5,8 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from torch_percept.io._files import cause
+
 # PyTorch has no exception type for an exhausted host, nor for a GPU too full to open.
 _ALLOCATION_FAILURES = ("can't allocate memory", "bad_alloc", "out of memory")
 
@@ -32,8 +34,7 @@ def show(text: object) -> None:
     try:
         print(str(text).encode(encoding, "backslashreplace").decode(encoding), flush=True)
     except OSError as error:
-        with open(os.devnull, "wb") as sink:  # or Python's last flush would fail again
-            os.dup2(sink.fileno(), 1)
+        discard(1)
         if not isinstance(error, BrokenPipeError):
             raise CommandError(f"cannot write to standard output: {cause(error)}") from error
 
@@ -44,13 +45,17 @@ def announce(message: object) -> None:
 
 
 def report(message: object) -> None:
-    print(f"torch-percept: {printable(message)}", file=sys.stderr)
+    """One line on standard error. The work goes on if it cannot be written."""
+    try:
+        print(f"torch-percept: {printable(message)}", file=sys.stderr, flush=True)
+    except OSError:
+        discard(2)
 
 
-def cause(error: Exception) -> str:
-    """What went wrong, without the error number and path that `OSError` adds."""
-    text = getattr(error, "strerror", None) or str(error) or type(error).__name__
-    return text[0].lower() + text[1:]
+def discard(descriptor: int) -> None:
+    """Sends a stream nowhere. Python's last flush of a failed one would fail again."""
+    with open(os.devnull, "wb") as sink:
+        os.dup2(sink.fileno(), descriptor)
 
 
 @contextmanager

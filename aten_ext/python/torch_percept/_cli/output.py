@@ -1,24 +1,21 @@
-"""Writing a result so that the file is either the old one or the whole new one."""
+"""Deciding where results go, before any work is spent on them."""
 
-import io
 import os
-import secrets
-import shutil
-from collections.abc import Collection, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Collection, Iterable
 from pathlib import Path
 from stat import S_ISREG
-from typing import BinaryIO
 
-from .errors import CommandError, UsageError, cause
+from torch_percept.io._files import cause, real_path, writing
+
+from .errors import CommandError, UsageError
 
 
 def check_output(path: Path, extensions: Collection[str], inputs: Iterable[Path]) -> None:
     """Refuse, before any work is spent, an output that cannot or should not be written."""
     if path.suffix.lower() not in extensions:
         raise UsageError(f"{path}: unknown output format; expected {', '.join(extensions)}")
-    with _reporting(path):
-        folder = _target(path).parent
+    with writing(path):
+        folder = real_path(path).parent
         if not folder.is_dir():
             raise CommandError(f"{path}: the folder {folder} does not exist")
         if not os.access(folder, os.W_OK | os.X_OK):
@@ -35,36 +32,39 @@ def check_output(path: Path, extensions: Collection[str], inputs: Iterable[Path]
             raise CommandError(f"{path}: the file is read-only")
 
 
-@contextmanager
-def atomic_write(path: Path) -> Iterator[BinaryIO]:
-    """A file that takes the place of `path` only if the block runs to its end."""
-    # In memory first: NumPy and Pillow write straight to a descriptor, and can miss a full disk.
-    contents = io.BytesIO()
-    with _reporting(path):
-        yield contents
-        target = _target(path)
-        # Not `tempfile`, whose files ignore the umask and are readable by their owner alone.
-        temporary = target.with_name(f".torch-percept-{secrets.token_hex(8)}")
-        try:
-            with temporary.open("xb") as file:
-                with suppress(FileNotFoundError, PermissionError):  # new, or a disk without modes
-                    shutil.copymode(target, temporary)
-                file.write(contents.getbuffer())
-                file.flush()
-                os.fsync(file.fileno())
-            temporary.replace(target)
-        finally:
-            temporary.unlink(missing_ok=True)
+def is_folder(output: str) -> bool:
+    """Whether `-o` names a folder, which need not exist yet."""
+    return os.path.isdir(output) or output.endswith(os.sep) or not Path(output).suffix
 
 
-def _target(path: Path) -> Path:
-    """Renaming onto a symbolic link would replace the link, not the file that it names."""
-    return Path(os.path.realpath(path))
-
-
-@contextmanager
-def _reporting(path: Path) -> Iterator[None]:
+def files_in(folder: Path, images: Iterable[Path], ending: str) -> list[Path]:
+    """A file for each image, named after it. The folder is made if it is missing."""
+    sources: dict[Path, Path] = {}
+    for image in images:
+        target = folder / f"{image.stem}{ending}"
+        if sources.setdefault(target, image) != image:
+            raise UsageError(f"{sources[target]} and {image} would both be written to {target}")
     try:
-        yield
+        folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
-        raise CommandError(f"{path}: cannot write: {cause(error)}") from error
+        raise CommandError(f"{folder}: cannot make the folder: {cause(error)}") from error
+    return list(sources)
+
+
+class Inputs:
+    """Many inputs, so that an output is compared with the one that it could be, not with all."""
+
+    def __init__(self, paths: Iterable[Path]) -> None:
+        self._by_identity = {_identity(path): path for path in paths}
+
+    def same_as(self, output: Path) -> list[Path]:
+        found = self._by_identity.get(_identity(output))
+        return [] if found is None else [found]
+
+
+def _identity(path: Path) -> object:
+    try:
+        status = path.stat()
+    except (OSError, ValueError):
+        return path
+    return status.st_dev, status.st_ino

@@ -8,19 +8,22 @@ from rich.console import Console
 from rich.progress import Progress
 from torch import Tensor
 
+from torch_percept import io
+
 from . import demo, matcher
 from .devices import choose_device, kernel_name
-from .disparity_formats import WRITERS
-from .errors import CommandError, UsageError, announce, out_of_memory_as
-from .images import read_image
-from .output import atomic_write, check_output
+from .errors import UsageError, announce, out_of_memory_as
+from .images import COMMON_BACKGROUND, check_sizes, read_image, size_of
+from .output import check_output
+
+_EXTENSIONS = (".png", ".npy", ".pfm")
 
 
 def run(arguments: Namespace) -> None:
     inputs = [path for path in (arguments.left, arguments.right) if path is not None]
     if len(inputs) == 1:
         raise UsageError("expected both LEFT and RIGHT, or no image for the bundled pair")
-    check_output(arguments.output, WRITERS, inputs)
+    check_output(arguments.output, _EXTENSIONS, inputs)
     device = choose_device(arguments.device)
 
     if inputs:
@@ -37,11 +40,8 @@ def run(arguments: Namespace) -> None:
 
 
 def _read_pair(left_path: Path, right_path: Path) -> tuple[Tensor, Tensor]:
-    left, right = read_image(left_path), read_image(right_path)
-    if left.shape[1:] != right.shape[1:]:
-        raise CommandError(
-            f"the sizes differ: {left_path} is {_size(left)} and {right_path} is {_size(right)}"
-        )
+    left, right = (read_image(path, COMMON_BACKGROUND) for path in (left_path, right_path))
+    check_sizes((left_path, left), (right_path, right))
     return left, right
 
 
@@ -49,7 +49,7 @@ def _write_disparities(
     path: Path, left: Tensor, right: Tensor, requested: int | None, device: torch.device
 ) -> Tensor:
     max_disparity = _search_range(requested, left)
-    job = f"{_size(left)} pixels, disparities 0 to {max_disparity}"
+    job = f"{size_of(left)} pixels, disparities 0 to {max_disparity}"
     advice = f"out of memory on {device} for {job}; use smaller images or a lower --max-disparity"
     console = Console(stderr=True)
     progress = Progress(console=console, transient=True, disable=not console.is_terminal)
@@ -61,8 +61,10 @@ def _write_disparities(
             max_disparity,
             lambda rows: progress.advance(task, rows),
         ).cpu()
-    with atomic_write(path) as file:
-        WRITERS[path.suffix.lower()](file, disparities.numpy())
+    if path.suffix.lower() == ".png":
+        io.write_image(path, io.disparity_to_image(disparities))
+    else:
+        io.write_disparity(path, disparities)
     announce(f"Wrote {path} ({job}) with the {kernel_name(device)} kernel.")
     return disparities
 
@@ -73,7 +75,3 @@ def _search_range(requested: int | None, image: Tensor) -> int:
     if max_disparity > matcher.DISPARITY_LIMIT:
         raise UsageError(f"--max-disparity is {requested}; the limit is {matcher.DISPARITY_LIMIT}")
     return max_disparity
-
-
-def _size(image: Tensor) -> str:
-    return f"{image.shape[2]}x{image.shape[1]}"

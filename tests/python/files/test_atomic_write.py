@@ -1,26 +1,12 @@
-"""Output files: their formats, and that they are written whole or not at all."""
+"""Files are written whole or not at all."""
 
 import errno
-import io
 import os
 import stat
 
-import numpy as np
 import pytest
-from PIL import Image
 
-from torch_percept._cli.disparity_formats import WRITERS
-from torch_percept._cli.errors import CommandError
-from torch_percept._cli.output import atomic_write
-
-DISPARITIES = np.float32([[0, 1.5, 3], [10.25, 20, 40]])
-
-
-def encoded(extension, disparities):
-    file = io.BytesIO()
-    WRITERS[extension](file, disparities)
-    file.seek(0)
-    return file
+from torch_percept.io._files import FileError, atomic_write
 
 
 def write(path, data, then=None):
@@ -30,26 +16,10 @@ def write(path, data, then=None):
             raise then
 
 
-@pytest.mark.parametrize("disparities", [DISPARITIES, DISPARITIES.T, DISPARITIES[:, ::2]])
-def test_npy(disparities):
-    np.testing.assert_array_equal(np.load(encoded(".npy", disparities)), disparities, strict=True)
-
-
-def test_pfm_is_little_endian_and_bottom_up():
-    samples = np.array([10.25, 20, 40, 0, 1.5, 3], "<f4").tobytes()
-    assert encoded(".pfm", DISPARITIES).read() == b"Pf\n3 2\n-1.0\n" + samples
-
-
-def test_png_is_brighter_where_nearer():
-    image = Image.open(encoded(".png", DISPARITIES))
-    assert (image.format, image.mode, image.size) == ("PNG", "RGB", (3, 2))
-    assert (np.diff(np.array(image.convert("L"), int).ravel()) > 0).all()
-
-
 @pytest.mark.parametrize("existing", [{}, {"out": b"old"}])
 @pytest.mark.parametrize(
     ("failure", "raised"),
-    [(KeyboardInterrupt(), KeyboardInterrupt), (OSError(errno.ENOSPC, "Disk full"), CommandError)],
+    [(KeyboardInterrupt(), KeyboardInterrupt), (OSError(errno.ENOSPC, "Disk full"), FileError)],
 )
 def test_failure_leaves_the_folder_as_it_was(tmp_path, existing, failure, raised):
     for name, data in existing.items():

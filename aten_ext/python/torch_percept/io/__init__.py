@@ -1,0 +1,23 @@
+"""Images, flow and disparity in the files of Middlebury, KITTI, Sintel and Scene Flow.
+
+Readers give float32 tensors on the CPU, with NaN where a flow or a disparity is unknown. Writers
+replace a file whole or not at all.
+"""
+
+from torch_percept.io._colours import disparity_to_image, flow_to_image
+from torch_percept.io._disparity import read_disparity, write_disparity
+from torch_percept.io._files import FileError
+from torch_percept.io._flow import read_flow, write_flow
+from torch_percept.io._images import read_image, write_image
+
+__all__ = [
+    "FileError",
+    "disparity_to_image",
+    "flow_to_image",
+    "read_disparity",
+    "read_flow",
+    "read_image",
+    "write_disparity",
+    "write_flow",
+    "write_image",
+]
