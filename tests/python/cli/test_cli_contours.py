@@ -87,10 +87,10 @@ def contours_of(samples):
 
 
 def test_twelve_bits_in_sixteen():
-    grey = PICTURE[..., 0]
-    eight, twelve = contours_of(grey), contours_of(np.rint(grey / 255 * 4095).astype(np.uint16))
+    fifteenths = PICTURE[..., 0] // 17  # which both depths hold exactly
+    eight, twelve = contours_of(17 * fifteenths), contours_of(273 * fifteenths.astype(np.uint16))
     assert (eight > 0.2).sum() > 50
-    assert ((eight > 0.2) != (twelve > 0.2)).sum() <= 0.1 * (eight > 0.2).sum()
+    assert np.array_equal(twelve, eight)
 
 
 @pytest.mark.parametrize("grey", [0, 128, 255])

@@ -1,13 +1,15 @@
 """The command's grammar. Each subcommand sets `run` to the function that carries it out."""
 
 import argparse
+import math
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import NoReturn
 
 import torch_percept as tp
 
-from . import contours, stereo
+from . import contours, flow, stereo
 from .errors import UsageError, show
 
 
@@ -23,6 +25,7 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
     commands = parser.add_subparsers(title="commands", metavar="COMMAND")
     _define_info(commands.add_parser("info", help="show versions, CPU tiers and CUDA support"))
     _define_stereo(commands.add_parser("stereo", help="compute the disparity map of a stereo pair"))
+    _define_flow(commands.add_parser("flow", help="compute the optical flow between images"))
     _define_contours(commands.add_parser("contours", help="detect the contours of images"))
     # argparse gives a list of positionals only those that come before the first option.
     arguments, rest = parser.parse_known_args(argv)
@@ -67,6 +70,61 @@ def _define_stereo(parser: argparse.ArgumentParser) -> None:
     parser.set_defaults(run=stereo.run)
 
 
+def _define_flow(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "%(prog)s (A B | FOLDER) [options]"
+    parser.description = (
+        "Compute the optical flow from image A to image B, or from each frame of a folder to the "
+        "next, with torchvision's RAFT."
+    )
+    parser.add_argument(
+        "images", metavar="A B | FOLDER", type=Path, nargs="*", help="two images, or frames"
+    )
+    parser.add_argument(
+        "-o",
+        "--output",
+        metavar="FILE_OR_DIR",
+        help="a .png, .flo, .npy or .pfm file, or a folder for NAME.flow.png "
+        "(default: flow.png, or this folder for frames)",
+    )
+    parser.add_argument(
+        "--format",
+        choices=flow.FORMATS,
+        help="png is the colour wheel, and kitti a 16-bit PNG (default: by the extension, or png)",
+    )
+    _define_device(parser)
+    parser.add_argument(
+        "--weights",
+        metavar="FILE",
+        type=Path,
+        help="a state dict of the large or the small model (default: download torchvision's large)",
+    )
+    parser.add_argument(
+        "--updates",
+        metavar="N",
+        type=_positive_integer,
+        default=12,
+        help="rounds of refinement (default: %(default)s)",
+    )
+    parser.add_argument(
+        "--max-flow",
+        metavar="PIXELS",
+        type=_positive_number,
+        help="the length at the colour wheel's rim (default: the longest of each picture)",
+    )
+    parser.add_argument(
+        "--occlusion",
+        action="store_true",
+        help="also write a mask, .occlusion.png, from the backward flow",
+    )
+    parser.add_argument(
+        "--truth",
+        metavar="FILE_OR_DIR",
+        type=Path,
+        help="score against this flow, or against a folder's flows that are named as the frames",
+    )
+    parser.set_defaults(run=flow.run)
+
+
 def _define_contours(parser: argparse.ArgumentParser) -> None:
     parser.description = "Detect contours with gPb. With no image, run on a bundled photograph."
     parser.add_argument("images", metavar="IMAGE", type=Path, nargs="*")
@@ -96,3 +154,10 @@ def _positive_integer(text: str) -> int:
     if not text.isdecimal() or int(text) == 0:
         raise argparse.ArgumentTypeError(f"expected a positive integer, got '{text}'")
     return int(text)
+
+
+def _positive_number(text: str) -> float:
+    with suppress(ValueError):
+        if 0 < float(text) < math.inf:
+            return float(text)
+    raise argparse.ArgumentTypeError(f"expected a positive number, got '{text}'")

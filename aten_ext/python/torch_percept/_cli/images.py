@@ -19,10 +19,19 @@ from .errors import CommandError, discard
 # Behind what is transparent in images that are matched: each must not choose its own.
 COMMON_BACKGROUND = 0.5
 
+_LUMA = (0.299, 0.587, 0.114)
+
 
 def read_image(path: Path, background: float | None = None) -> torch.Tensor:
     with silenced():
         return io.read_image(path, background=background)
+
+
+def to_grey(image: torch.Tensor) -> torch.Tensor:
+    """[1 or 3, H, W] as [1, H, W]."""
+    if len(image) == 1:
+        return image
+    return (image * image.new_tensor(_LUMA).view(3, 1, 1)).sum(dim=0, keepdim=True)
 
 
 def size_of(image: torch.Tensor) -> str:

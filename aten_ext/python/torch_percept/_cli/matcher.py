@@ -14,11 +14,11 @@ from torch.nn import functional
 
 import torch_percept as tp
 
+from .images import to_grey
 from .semiglobal import aggregate
 
 DISPARITY_LIMIT = 2048  # twice the operator's largest radius
 
-_LUMA = (0.299, 0.587, 0.114)
 _SEARCH_PATCH = 3  # small patches keep outlines sharp; aggregation supplies the context
 _REFINE_PATCH = 5  # refinement has no aggregation to average its noise
 _NOISE = 0.01  # of the image's contrast: flatter patches count as having no texture
@@ -63,8 +63,7 @@ def match(
 
 def standard_grey(image: Tensor) -> Tensor:
     """Brightness [H, W] at zero mean and unit variance, so that exposure does not matter."""
-    if len(image) == 3:
-        image = (image * image.new_tensor(_LUMA).view(3, 1, 1)).sum(dim=0, keepdim=True)
+    image = to_grey(image)
     deviation, mean = torch.std_mean(image, correction=0)
     return (image[0] - mean) / deviation.clamp(min=1e-6)
 

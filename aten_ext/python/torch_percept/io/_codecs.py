@@ -79,8 +79,8 @@ def _with_openimageio(path: Path) -> Picture:
             raise _Declined
         check_size(spec.width, spec.height)
         has_alpha = names[colours : colours + 1] == ["A"]
-        if kind == "tiff" and spec.format.size() == 8:
-            samples = _wide_tiff(path, file)
+        if kind == "tiff" and spec.format == "double":
+            samples = _float64_tiff(path, file)
         else:
             samples = file.read_image(0, 0, 0, colours + has_alpha, spec.format)
         complaint = _take_error(file)
@@ -102,22 +102,22 @@ def _with_openimageio(path: Path) -> Picture:
     return _split(samples, is_premultiplied=kind in ("tiff", "openexr") and not is_straight)
 
 
-def _wide_tiff(path: Path, file: Any) -> NDArray[Any] | None:
-    """OpenImageIO 3.2 reads 64-bit samples rightly only as floats in strips of several rows.
+def _float64_tiff(path: Path, file: Any) -> NDArray[Any] | None:
+    """OpenImageIO 3.2 reads float64 rightly only in strips of several rows.
 
     Of tiles, or a last row by itself, it returns uninitialised memory and no error.
     """
     import tifffile
 
     spec = file.spec()
-    if spec.format == "double" and spec.tile_width == 0 and spec.height > 1:
+    if spec.tile_width == 0 and spec.height > 1:
         return file.read_scanlines(0, 0, 0, spec.height, 0, 0, spec.nchannels, spec.format)
     try:
         with tifffile.TiffFile(path) as tiff:
             planes = tiff.pages.first.asarray(squeeze=False)[:, 0]
         return np.concatenate(list(planes), axis=2)
     except Exception as error:  # its codecs share no exception type
-        raise Refusal(f"truncated, damaged or unsupported 64-bit TIFF ({cause(error)})") from error
+        raise Refusal(f"truncated, damaged or unsupported float64 TIFF ({cause(error)})") from error
 
 
 def _take_error(owner: Any) -> str:

@@ -1,0 +1,179 @@
+"""The `flow` subcommand."""
+
+import os
+import time
+from argparse import Namespace
+from pathlib import Path
+
+from torch import Tensor
+
+import torch_percept as tp
+from torch_percept import io
+
+from . import flow_model
+from .batch import Batch
+from .devices import choose_device, kernel_name
+from .errors import CommandError, UsageError, announce, out_of_memory_as
+from .flow_score import Score
+from .folders import frames_in, listing
+from .images import COMMON_BACKGROUND, check_sizes, read_image, silenced, size_of
+from .output import Inputs, check_output, files_in, is_folder
+from .raft_weights import load_raft
+
+FORMATS = {"png": ".png", "kitti": ".png", "flo": ".flo", "npy": ".npy", "pfm": ".pfm"}
+
+_EXTENSIONS = tuple(dict.fromkeys(FORMATS.values()))
+_MASK_ENDING = ".occlusion.png"
+
+_Frame = tuple[Path, Tensor]
+
+
+def run(arguments: Namespace) -> None:
+    paths: list[Path] = arguments.images
+    if len(paths) == 2 and not any(map(os.path.isdir, paths)):
+        _run_pair(arguments, *paths)
+    elif len(paths) == 1 and not os.path.isfile(paths[0]):
+        _run_folder(arguments, paths[0])
+    else:
+        raise UsageError("expected two images, or one folder of frames")
+
+
+def _run_pair(arguments: Namespace, first: Path, second: Path) -> None:
+    output = arguments.output or f"flow{FORMATS[arguments.format or 'png']}"
+    [target] = _targets([first], output, arguments.format)
+    work = _Work(arguments, [first, second, arguments.truth])
+    work.check(target)
+    frames = _read_frame(first), _read_frame(second)
+    check_sizes(*frames)
+    truth = _read_truth(arguments.truth, frames[0])
+    work.load_model()
+    work.write(*frames, target, truth)
+
+
+def _run_folder(arguments: Namespace, folder: Path) -> None:
+    paths = [path for path in frames_in(folder) if not _is_result(path)]
+    if len(paths) < 2:
+        raise CommandError(f"{folder}: a flow needs two frames, and it has {len(paths)}")
+    if not is_folder(arguments.output or "."):
+        raise UsageError(f"{arguments.output}: frames need a folder; end its name with a slash")
+    truths = {} if arguments.truth is None else _truths_in(arguments.truth, paths[:-1])
+    work = _Work(arguments, [*paths, *truths.values()])
+    work.load_model()
+    targets = _targets(paths[:-1], arguments.output or ".", arguments.format)
+
+    total, written = Score(), 0
+    frame: _Frame | None = None
+    with Batch() as batch:
+        for index, path in batch.track(list(enumerate(paths)), "Flow"):
+            previous, frame = frame, None
+            with batch.attempt():
+                frame = _read_frame(path)
+                if previous is not None:
+                    check_sizes(previous, frame)
+                    work.check(targets[index - 1])
+                    truth = None
+                    with batch.attempt():  # the flow is still worth having
+                        truth = _read_truth(truths.get(previous[0]), previous)
+                    total += work.write(previous, frame, targets[index - 1], truth)
+                    written += 1
+    if truths:
+        announce(f"Over all pairs, {total}.")
+    if batch.failures:
+        raise CommandError(f"{written} of {len(targets)} flows were written, with the errors above")
+
+
+class _Work:
+    """What all the pairs of a run share."""
+
+    def __init__(self, arguments: Namespace, inputs: list[Path | None]) -> None:
+        self._arguments = arguments
+        self._device = choose_device(arguments.device)
+        self._inputs = Inputs(filter(None, [*inputs, arguments.weights]))
+
+    def load_model(self) -> None:
+        model, self._name = load_raft(self._arguments.weights)
+        self._model = tp.accelerate(model.to(self._device))
+
+    def check(self, target: Path) -> None:
+        check_output(target, _EXTENSIONS, self._inputs.same_as(target))
+        if self._arguments.occlusion:
+            mask = _mask_beside(target)
+            check_output(mask, _EXTENSIONS, self._inputs.same_as(mask))
+
+    def write(self, first: _Frame, second: _Frame, target: Path, truth: Tensor | None) -> Score:
+        size, start = f"{size_of(first[1])} pixels", time.perf_counter()
+        with out_of_memory_as(f"{first[0]}: out of memory on {self._device} for {size}"):
+            flow, mask = self._estimate(first[1], second[1])
+        seconds = time.perf_counter() - start
+        if not flow.isfinite().all():
+            raise CommandError(f"{first[0]}: the flow is not finite; are these trained weights?")
+
+        if target.suffix.lower() == ".png" and self._arguments.format != "kitti":
+            io.write_image(target, io.flow_to_image(flow, max_flow=self._arguments.max_flow))
+        else:
+            io.write_flow(target, flow)
+        if mask is not None:
+            io.write_image(_mask_beside(target), mask)
+        announce(
+            f"Wrote {target} ({size}, flow up to {flow.norm(dim=0).max():.1f}, {seconds:.2f} s) "
+            f"with {self._name} and the {kernel_name(self._device)} kernels."
+        )
+        if mask is not None:
+            announce(f"Wrote {_mask_beside(target)} ({mask.float().mean():.1%} occluded).")
+        if truth is None:
+            return Score()
+        score = Score.of(flow, truth)
+        announce(f"Against the truth, {score}.")
+        return score
+
+    def _estimate(self, first: Tensor, second: Tensor) -> tuple[Tensor, Tensor | None]:
+        first, second = first.to(self._device), second.to(self._device)
+        flow = flow_model.estimate(self._model, first, second, self._arguments.updates)
+        if not self._arguments.occlusion:
+            return flow.cpu(), None
+        # One direction at a time: as a batch, they would take twice the memory.
+        backward = flow_model.estimate(self._model, second, first, self._arguments.updates)
+        return flow.cpu(), flow_model.occluded(flow, backward).cpu()
+
+
+def _targets(firsts: list[Path], output: str, kind: str | None) -> list[Path]:
+    """The file for the flow from each image."""
+    if is_folder(output):
+        return files_in(Path(output), firsts, f".flow{FORMATS[kind or 'png']}")
+    if kind is not None and Path(output).suffix.lower() != FORMATS[kind]:
+        raise UsageError(f"{output} contradicts --format {kind}")
+    return [Path(output)]
+
+
+def _mask_beside(target: Path) -> Path:
+    return target.with_suffix(_MASK_ENDING)
+
+
+def _is_result(path: Path) -> bool:
+    """Whether an earlier run may have left this among the frames."""
+    return path.stem.endswith(".flow") or path.name.endswith(_MASK_ENDING)
+
+
+def _read_frame(path: Path) -> _Frame:
+    return path, read_image(path, COMMON_BACKGROUND)
+
+
+def _read_truth(path: Path | None, first: _Frame) -> Tensor | None:
+    if path is None:
+        return None
+    with silenced():
+        truth = io.read_flow(path)
+    check_sizes(first, (path, truth))
+    return truth
+
+
+def _truths_in(folder: Path, firsts: list[Path]) -> dict[Path, Path]:
+    """The true flow from each frame that has one, which bears the frame's name."""
+    flows = [path for path in listing(folder) if path.suffix.lower() in _EXTENSIONS]
+    # Beside a .flo file, a .png of the same name is the frame itself or a picture of its flow.
+    flows.sort(key=lambda path: path.suffix.lower() != ".png")
+    by_name = {path.stem.removesuffix(".flow"): path for path in flows}
+    truths = {first: by_name[first.stem] for first in firsts if first.stem in by_name}
+    if not truths:
+        raise CommandError(f"{folder}: no flow is named after a frame, as {firsts[0].stem}.flo")
+    return truths
