@@ -106,6 +106,15 @@ def test_grey_left_with_colour_right():
     assert (np.load("out.npy").round() == SHIFT).all()
 
 
+@pytest.mark.parametrize("mark", [-9999, -3.4e38])
+def test_a_pixel_without_data_spoils_no_other(mark):
+    grey = np.array(Image.open("left.png").convert("F")) / 255
+    grey[0, 0] = mark
+    Image.fromarray(grey).save("left.tif")
+    assert main(["stereo", "left.tif", "right.png", "-o", "out.npy"]) == 0
+    assert (np.load("out.npy").round() == SHIFT).all()
+
+
 def test_search_wider_than_the_image_is_narrowed(capfd):
     assert main(["stereo", *PAIR, "-o", "out.npy", "--max-disparity", "100000"]) == 0
     assert "disparities 0 to 63" in capfd.readouterr().out

@@ -166,6 +166,7 @@ def test_wrong_weights(refusal, small, change, message):
         (["one"], 1, "a flow needs two frames, and it has 1"),
         ([".", "-o", "out.flo"], 2, "frames need a folder"),
         ([".", "--truth", "one"], 1, "no flow is named after a frame, as a.flo"),
+        ([".", "--truth", "."], 1, "no flow is named after a frame"),
         (["a.png", "one/c.png"], 1, "the sizes differ: a.png is 20x10 and one/c.png is 8x6"),
         ([*PAIR, "--truth", "one/c.flo"], 1, "a.png is 20x10 and one/c.flo is 8x6"),
         ([*PAIR, "--truth", "one/c.flo", "-o", "one/c.flo"], 1, "would overwrite an input"),

@@ -6,6 +6,7 @@ import struct
 import zlib
 
 import numpy as np
+import OpenImageIO
 import pytest
 import tifffile
 from PIL import ExifTags, Image, ImageOps
@@ -213,6 +214,16 @@ def test_tiles_and_a_last_strip_of_one_row(tmp_path, dtype, planes, layout):
     stored = stored.transpose(2, 0, 1) if planes == "separate" else stored
     tifffile.imwrite(tmp_path / "a.tif", stored, photometric="rgb", planarconfig=planes, **layout)
     assert_reads_as(tmp_path / "a.tif", samples / 65535)
+
+
+@pytest.mark.parametrize("extension", ["exr", "jxl", "dpx", "fits"])
+def test_other_deep_formats_whole_and_cut_short(tmp_path, extension):
+    path, samples = tmp_path / f"image.{extension}", np.float32(DEEP[..., :3] / 65535)
+    assert OpenImageIO.ImageBuf(samples).write(str(path), "float")
+    assert_reads_as(path, samples)
+    path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
+    with pytest.raises(FileError, match="truncated"):
+        read_image(path)
 
 
 def test_colour_pfm(tmp_path):

@@ -56,7 +56,7 @@ def _run_folder(arguments: Namespace, folder: Path) -> None:
         raise CommandError(f"{folder}: a flow needs two frames, and it has {len(paths)}")
     if not is_folder(arguments.output or "."):
         raise UsageError(f"{arguments.output}: frames need a folder; end its name with a slash")
-    truths = {} if arguments.truth is None else _truths_in(arguments.truth, paths[:-1])
+    truths = {} if arguments.truth is None else _truths_in(arguments.truth, paths)
     work = _Work(arguments, [*paths, *truths.values()])
     work.load_model()
     targets = _targets(paths[:-1], arguments.output or ".", arguments.format)
@@ -167,10 +167,12 @@ def _read_truth(path: Path | None, first: _Frame) -> Tensor | None:
     return truth
 
 
-def _truths_in(folder: Path, firsts: list[Path]) -> dict[Path, Path]:
+def _truths_in(folder: Path, frames: list[Path]) -> dict[Path, Path]:
     """The true flow from each frame that has one, which bears the frame's name."""
+    inputs, firsts = Inputs(frames), frames[:-1]
     flows = [path for path in listing(folder) if path.suffix.lower() in _EXTENSIONS]
-    # Beside a .flo file, a .png of the same name is the frame itself or a picture of its flow.
+    flows = [path for path in flows if not inputs.same_as(path)]
+    # Beside a .flo file, a .png of the same name is a picture of it.
     flows.sort(key=lambda path: path.suffix.lower() != ".png")
     by_name = {path.stem.removesuffix(".flow"): path for path in flows}
     truths = {first: by_name[first.stem] for first in firsts if first.stem in by_name}

@@ -20,11 +20,14 @@ _FORMATS = ("png", "jpeg", "tiff", "pnm", "openexr", "jpegxl", "webp", "gif", "h
 _NETPBM = tuple(b"P%c" % kind for kind in b"123456fF")  # `valid_file` denies those over 4096 wide
 # libjpeg fills in what it cannot decode, and only warns. Pillow ignores the warnings.
 _LOST_JPEG_DATA = ("premature end of data segment", "bad Huffman code", "instead of RST")
+_FITS_HEADER = 2880  # bytes, at least
 _SIGNATURES = {
     "PNG": (b"\x89PNG",),
     "JPEG": (b"\xff\xd8",),
     "TIFF": (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"),
     "OpenEXR": (b"v/1\x01",),
+    "JPEG XL": (b"\xff\x0a", b"\0\0\0\x0cJXL "),
+    "DPX": (b"SDPX", b"XPDS"),
     "PFM": (b"PF\n", b"Pf\n"),
 }
 
@@ -78,6 +81,8 @@ def _with_openimageio(path: Path) -> Picture:
         if kind not in _FORMATS or spec.deep or spec.depth > 1 or "A" in names[1:colours]:
             raise _Declined
         check_size(spec.width, spec.height)
+        if kind == "fits" and path.stat().st_size < _FITS_HEADER + spec.image_bytes():
+            raise Refusal("truncated FITS image")  # which it would not notice
         has_alpha = names[colours : colours + 1] == ["A"]
         if kind == "tiff" and spec.format == "double":
             samples = _float64_tiff(path, file)
@@ -172,7 +177,7 @@ def _check_tiff(image: Image.Image) -> None:
 
 
 def _why_unidentified(path: Path) -> str:
-    start = first_bytes(path, 4)
+    start = first_bytes(path, 8)
     for name, signatures in _SIGNATURES.items():
         if start.startswith(signatures):
             return f"truncated, damaged or an unsupported kind of {name}"

@@ -18,7 +18,7 @@ MAX_PIXELS = 180_000_000  # about Pillow's own limit; 2 GB as float32 colour
 class FileError(OSError):
     """A file cannot be read or written. The message is its path and the cause."""
 
-    def __init__(self, message: str) -> None:
+    def __init__(self, message: str) -> None:  # without OSError's number and file name
         super().__init__(message)
 
 
@@ -53,8 +53,8 @@ def reading(path: PathLike) -> Iterator[Path]:
     try:
         with ExitStack() as stack:
             file, source = stack.enter_context(open(path, "rb")), Path(path)
-            # A name that is not UTF-8 has surrogates, which are not printable.
-            if not file.seekable() or not str(source).isprintable():
+            is_utf8 = os.fsencode(source) == str(source).encode(errors="replace")
+            if not (file.seekable() and is_utf8):
                 suffix = source.suffix if source.suffix.isascii() else ""
                 copy = stack.enter_context(tempfile.NamedTemporaryFile(suffix=suffix))
                 shutil.copyfileobj(file, copy)
