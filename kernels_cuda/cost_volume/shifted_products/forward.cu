@@ -18,19 +18,25 @@ bool is_small(const dispatch::ShiftedProductsArgs& args) {
          static_cast<double>(args.out.numel()) * static_cast<double>(channels) <= kMostProducts;
 }
 
+// No other kernel has a stride or a wider result. The layouts have no say, or they would change the
+// order of the sums.
+bool suits_near_products(const dispatch::ShiftedProductsArgs& args) {
+  return args.stride.skips() || args.out.dtype != args.f1.dtype ||
+         (args.f1.size[1] >= kFewestBandChannels && fills_near_window(args.shifts));
+}
+
 Kernel choose_kernel(const dispatch::ShiftedProductsArgs& args, const dispatch::Context& context) {
   const bool plain = args.is_plain(), fills_bands = args.f1.size[1] >= kFewestBandChannels;
   return choose(
       args.f1.dtype, args.f1.size,
       {{Kernel::kSmallProducts, plain && small_products_can_serve(args), is_small(args)},
-       {Kernel::kNearProducts, near_products_can_serve(args, context),
-        !plain || (fills_bands && fills_near_window(args.shifts))},
+       {Kernel::kNearProducts, near_products_can_serve(args, context), suits_near_products(args)},
        {Kernel::kBandProducts, plain && band_products_can_serve(args, context), fills_bands},
        {Kernel::kQuadProducts, plain}});
 }
 
 void shifted_products(const dispatch::ShiftedProductsArgs& args, dispatch::Context& context) {
-  if (!args.is_plain() && !near_products_can_serve(args, context)) {
+  if (!args.is_plain() && !(near_products_can_serve(args, context) && suits_near_products(args))) {
     *args.declined = true;
     return;
   }
