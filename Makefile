@@ -130,7 +130,7 @@ sampler:
 
 # What the benchmark compares with. It does without those that fail to install.
 peers:
-	@$(REQUIRE) torchvision localcorr
+	@$(REQUIRE) torchvision localcorr opencv-python-headless
 	-@$(REQUIRE) spconv
 	-@$(MAKE) --no-print-directory sampler
 

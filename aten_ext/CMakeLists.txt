@@ -18,7 +18,7 @@ endfunction()
 file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.cpp)
 percept_add_family(core ${sources})
 
-set(families contour cost_volume lidar norm sampling)
+set(families contour cost_volume lidar norm sampling stereo)
 set(declarations "")
 set(addresses "")
 foreach(family IN LISTS families)

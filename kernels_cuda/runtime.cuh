@@ -93,6 +93,9 @@ __device__ __forceinline__ bool is_within(int index, int size) {
   return static_cast<unsigned>(index) < static_cast<unsigned>(size);
 }
 
+// The nearest index that is within.
+__device__ __forceinline__ int clamped(int index, int size) { return min(max(index, 0), size - 1); }
+
 // For values that are not negative. Dividing 64 bits takes several times as long as dividing 32.
 __device__ __forceinline__ std::int64_t quotient(std::int64_t value, std::int64_t divisor) {
   if ((value | divisor) >> 32 != 0) return value / divisor;

@@ -7,4 +7,5 @@
 #include <percept/norm.h>         // IWYU pragma: export
 #include <percept/runtime.h>      // IWYU pragma: export
 #include <percept/sampling.h>     // IWYU pragma: export
+#include <percept/stereo.h>       // IWYU pragma: export
 #include <percept/warp.h>         // IWYU pragma: export

@@ -41,6 +41,7 @@ from torch_percept._runtime import (
     use_cpu_capability,
 )
 from torch_percept._sampling import convex_upsample, lookup_volume
+from torch_percept._stereo import semi_global, stereo_match
 from torch_percept._warp import sample_patches, splat, warp
 
 __version__: str = _BUILD.version
@@ -78,8 +79,10 @@ __all__ = [
     "sample_cost_volume",
     "sample_patches",
     "scatter_pillars",
+    "semi_global",
     "skeletonize",
     "splat",
+    "stereo_match",
     "supported_cpu_capabilities",
     "use_cpu_capability",
     "voxelize",

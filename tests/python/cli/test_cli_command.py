@@ -11,7 +11,7 @@ import torch
 from PIL import Image
 
 import torch_percept as tp
-from torch_percept._cli import demo, main, matcher
+from torch_percept._cli import demo, main
 
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)]
 PAIR = ["left.png", "right.png"]
@@ -77,7 +77,11 @@ def test_default_output_is_a_picture(capfd):
     assert main(["stereo", *PAIR]) == 0
     kernel = "cuda" if tp.cuda_available() else tp.cpu_capability()
     report = f"Wrote disparity.png (64x24 pixels, disparities 0 to 16) with the {kernel} kernel.\n"
-    assert capfd.readouterr() == (report, "")
+    out, err = capfd.readouterr()
+    assert re.fullmatch(
+        re.escape(report) + r"8\d.\d% of pixels passed the left-right check.\n", out
+    )
+    assert err == ""
     with Image.open("disparity.png") as image:
         assert (image.format, image.mode, image.size) == ("PNG", "RGB", (64, 24))
 
@@ -96,7 +100,7 @@ def test_float_outputs_hold_the_shift(capfd, device, output):
 def test_report_names_the_tier_in_use(capfd, capability):
     with tp.use_cpu_capability(capability):
         assert main(["stereo", *PAIR, "--device", "cpu"]) == 0
-    assert capfd.readouterr().out.endswith(f"with the {capability} kernel.\n")
+    assert capfd.readouterr().out.splitlines()[0].endswith(f"with the {capability} kernel.")
 
 
 def test_grey_left_with_colour_right():
@@ -148,8 +152,11 @@ def test_each_backend_is_timed(capfd, monkeypatch, device):
     monkeypatch.setattr(demo, "load_pair", lambda: (image, image, torch.zeros(8, 32)))
     assert main(["stereo", *(["--device", device] if device else [])]) == 0
     cpu, cuda = tp.supported_cpu_capabilities(), ["cuda"] if tp.cuda_available() else []
-    timed = re.findall(r"^ *(\w+) .* ms +\d+ ms", capfd.readouterr().out, re.MULTILINE)
+    out = capfd.readouterr().out
+    timed = re.findall(r"Milliseconds(.*)", out)[0].split()
     assert timed == {None: cpu + cuda, "cpu": cpu, "cuda": cuda}[device]
+    for operator in ("stereo_match", "sample_cost_volume"):
+        assert re.search(rf"{operator}( +\d+\.\d\d){{{len(timed)}}} *\n", out)
 
 
 def test_bundled_pair_without_scikit_image(refusal, monkeypatch):
@@ -193,7 +200,7 @@ def test_bad_output_is_refused_before_the_work(refusal, monkeypatch, output, sta
     Path("folder.png").mkdir()
     Path("link.png").symlink_to("left.png")
     Path("loop.png").symlink_to("loop.png")
-    monkeypatch.delattr(matcher, "match")
+    monkeypatch.delattr(tp, "stereo_match")
     line = refusal(*PAIR, "-o", output, status=status)
     assert line.startswith(f"{output}: ")
     assert message in line
@@ -204,9 +211,13 @@ def test_bad_output_is_refused_before_the_work(refusal, monkeypatch, output, sta
     [
         (["left.png"], "expected both LEFT and RIGHT"),
         ([*PAIR, "third.png"], "unrecognized arguments: third.png"),
-        (["--max-disparity", "0"], "expected a positive integer, got '0'"),
-        (["--max-disparity", "-3"], "expected a positive integer, got '-3'"),
-        (["--max-disparity", "2.5"], "expected a positive integer, got '2.5'"),
+        (["--max-disparity", "0"], "it must be above the minimum, 0"),
+        (["--min-disparity", "-2", "--max-disparity", "-3"], "above the minimum, -2"),
+        (["--truth-scale", "4"], "--truth-scale needs --truth"),
+        (["--format", "kitti", "-o", "a.npy"], "a.npy contradicts --format kitti"),
+        (["--calib", "700,-1"], "two positive numbers"),
+        (["--calib", "700,0,5"], "two positive numbers"),
+        (["--max-disparity", "2.5"], "invalid int value: '2.5'"),
         (["--device", "meta"], "unknown device 'meta'"),
         (["--device", "cuda:-1"], "unknown device 'cuda:-1'"),
     ],
@@ -216,9 +227,14 @@ def test_bad_usage(refusal, arguments, message):
 
 
 def test_search_range_limit(refusal):
-    save_pair(1, 2100)
-    assert "the limit is 2048" in refusal(*PAIR, "--max-disparity", "2049", status=2)
-    assert main(["stereo", *PAIR, "--max-disparity", "2048"]) == 0
+    save_pair(1, 4200)
+    assert "the limit is 4095" in refusal(*PAIR, "--max-disparity", "4096", status=2)
+    assert main(["stereo", *PAIR, "--max-disparity", "4095"]) == 0
+
+
+def test_side_limit(refusal):
+    save_pair(1, 32769)
+    assert refusal(*PAIR) == "left.png is 32769x1; a side's limit is 32768"
 
 
 @pytest.mark.skipif(tp.cuda_available(), reason="needs a machine without CUDA")
@@ -235,13 +251,13 @@ def test_gpu_that_does_not_exist(refusal):
 
 @pytest.mark.parametrize("device", DEVICES)
 def test_out_of_memory(refusal, monkeypatch, device):
-    monkeypatch.setattr(tp, "sample_cost_volume", lambda f1, *_, **__: f1.new_empty(2**58))
+    monkeypatch.setattr(tp, "stereo_match", lambda left, *_, **__: left.new_empty(2**58))
     assert refusal(*PAIR, "--device", device).startswith(f"out of memory on {device}")
 
 
 def test_interrupt(refusal, monkeypatch):
-    def interrupt(*_):
+    def interrupt(*_, **__):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(matcher, "match", interrupt)
+    monkeypatch.setattr(tp, "stereo_match", interrupt)
     assert refusal(*PAIR, status=130) == "interrupted"

@@ -96,6 +96,20 @@ def padded_nms(x: list[torch.Tensor]):
     ]
 
 
+def stereo_match(x: list[torch.Tensor]):
+    disparity, valid = tp.stereo_match(x[0], x[1], 9, min_disparity=-2)
+    return [disparity, valid]
+
+
+def semi_global(x: list[torch.Tensor]):
+    return [tp.semi_global(x[0], 0.1, 0.5, paths=4)]
+
+
+def stereo_pair(n):
+    left = torch.rand(2, 3, n, 70)
+    return [left, left.roll(-3, 3) + torch.rand_like(left) / 2]
+
+
 def detections(n):
     return [torch.rand(9 * n, 5), torch.rand(9 * n), torch.randint(3, (9 * n,))]
 
@@ -112,6 +126,8 @@ PLAIN = [
     PlainCase(box_iou_bev, lambda n: [torch.rand(n, 5), torch.rand(n + 17, 5)]),
     PlainCase(nms, detections, synchronises=True),
     PlainCase(padded_nms, detections),
+    PlainCase(stereo_match, stereo_pair),
+    PlainCase(semi_global, lambda n: [torch.rand(2, 11, n, 70)]),
     PlainCase(gpb, lambda n: [torch.rand(3, n, 30)], synchronises=True),
     PlainCase(kmeans, lambda n: [torch.rand(9 * n, 4)], synchronises=True),
     PlainCase(half_disc_gradients, lambda n: [torch.randint(6, (n, 70))]),

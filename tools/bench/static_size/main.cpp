@@ -2,6 +2,7 @@
 #include <percept/ops/cost_volume.h>
 #include <percept/ops/cpu_context.h>
 #include <percept/ops/lidar.h>
+#include <percept/ops/stereo.h>
 
 namespace ops = percept::ops;
 
@@ -13,6 +14,7 @@ inline void box_iou_bev(ops::Context& c) { ops::box_iou_bev::run(c, {}, {}, {});
 inline void nms_bev(ops::Context& c) { ops::nms_bev::run(c, {}, {}, {}, {}, 0); }
 inline void nms_circle(ops::Context& c) { ops::nms_circle::run(c, {}, {}, {}, {}, 0); }
 inline void correlation(ops::Context& c) { ops::correlation::run(c, {}, {}, {}, {}); }
+inline void stereo_match(ops::Context& c) { ops::stereo_match::run(c, {}, {}, {}, {}); }
 
 int main() {
   [](auto... calls) {

@@ -43,29 +43,63 @@ def _define_info(parser: argparse.ArgumentParser) -> None:
 
 
 def _define_stereo(parser: argparse.ArgumentParser) -> None:
-    parser.usage = "%(prog)s [LEFT RIGHT] [-o FILE] [--device D] [--max-disparity N]"
+    parser.usage = "%(prog)s [LEFT RIGHT] [options]"
     parser.description = (
-        "Compute the left image's disparities from a rectified stereo pair. With no images, "
-        "run on a bundled pair and report the error and the time on each backend."
+        "Compute the left image's disparities from a rectified stereo pair, or from two folders "
+        "of them. With no images, run on a bundled pair and report the error and the time on "
+        "each backend."
     )
     # With nargs="?", argparse would refuse an option between the two images.
     for side in ("left", "right"):
-        image = parser.add_argument(side, metavar=side.upper(), type=Path, help=f"{side} image")
+        image = parser.add_argument(side, metavar=side.upper(), type=Path, help="image or folder")
         image.required = False
     parser.add_argument(
         "-o",
         "--output",
-        metavar="FILE",
-        type=Path,
-        default="disparity.png",
-        help=".png for a coloured map, .npy or .pfm for float32 pixels (default: %(default)s)",
+        metavar="FILE_OR_DIR",
+        help=".png for a coloured map, .npy or .pfm for float32 pixels; for folders, a folder for "
+        "NAME.disparity.png (default: disparity.png, or this folder)",
+    )
+    parser.add_argument(
+        "--format",
+        choices=stereo.FORMATS,
+        help="png is a coloured map, and kitti a 16-bit PNG (default: by the extension, or png)",
     )
     _define_device(parser)
     parser.add_argument(
+        "--min-disparity",
+        metavar="N",
+        type=int,
+        help="smallest shift searched, in pixels (default: 0, or less if a coarse pass finds that)",
+    )
+    parser.add_argument(
         "--max-disparity",
         metavar="N",
-        type=_positive_integer,
-        help="largest shift searched, in pixels (default: about an eighth of the width)",
+        type=int,
+        help="largest shift searched, in pixels (default: from a coarse pass)",
+    )
+    parser.add_argument(
+        "--mask",
+        action="store_true",
+        help="also write .mask.png, white where a pixel passed the left-right check",
+    )
+    parser.add_argument(
+        "--calib",
+        metavar="FILE|F,B",
+        help="Middlebury's calib.txt, or the focal length in pixels and the baseline: also write "
+        ".depth.pfm and a coloured .ply",
+    )
+    parser.add_argument(
+        "--truth",
+        metavar="FILE_OR_DIR",
+        type=Path,
+        help="score against this map, or against a folder's maps that are named as the left images",
+    )
+    parser.add_argument(
+        "--truth-scale",
+        metavar="LEVELS",
+        type=_positive_number,
+        help="the truth's value for one pixel, which an 8-bit file does not record",
     )
     parser.set_defaults(run=stereo.run)
 

@@ -1,4 +1,4 @@
-"""What `stereo` adds when it has no images: a bundled pair, its error and each backend's time."""
+"""What `stereo` adds when it has no images: a bundled pair, and each backend's time."""
 
 import time
 from collections.abc import Callable, Iterable
@@ -7,18 +7,18 @@ import numpy as np
 import torch
 from rich import box
 from rich.console import Console
-from rich.table import Table
+from rich.table import Column, Table
 from torch import Tensor
 
 import torch_percept as tp
 
-from . import matcher
 from .errors import show
 from .images import bundled_images, channels_first
 
-_BAD_PIXEL_ERROR = 2  # Middlebury's "bad 2.0"
-_OPERATOR_RUNS = 5  # it is short enough for one run to be mostly noise
-_WARM_UP_ROWS = 16  # enough to load every kernel and start the threads
+CREDIT = "This is the motorcycle pair of Middlebury 2014 (Scharstein et al.)."
+
+_RUNS = 4  # the first loads the kernels and starts the threads
+_LOOKUP = (1, 128, 64, 96)  # features as RAFT has them, which give the vectors work to do
 
 
 def load_pair() -> tuple[Tensor, Tensor, Tensor]:
@@ -28,47 +28,44 @@ def load_pair() -> tuple[Tensor, Tensor, Tensor]:
     return channels_first(left / 255), channels_first(right / 255), torch.from_numpy(truth)
 
 
-def print_error(disparities: Tensor, truth: Tensor) -> None:
-    error = (disparities - truth)[truth.isfinite()].abs()
-    bad = (error > _BAD_PIXEL_ERROR).float().mean()
-    show("Motorcycle pair, Middlebury 2014 (Scharstein et al.), against its ground truth:")
-    show(
-        f"{bad:.1%} of pixels are off by more than {_BAD_PIXEL_ERROR}; "
-        f"the mean error is {error.mean():.2f} pixels and the median {error.median():.2f}."
-    )
-
-
 def print_times(
-    left: Tensor, right: Tensor, max_disparity: int, devices: Iterable[torch.device]
+    left: Tensor, right: Tensor, search: range, devices: Iterable[torch.device]
 ) -> None:
-    table = Table("Kernel", "Device", box=box.SIMPLE_HEAD)
-    table.add_column("Cost volume", justify="right")
-    table.add_column("Whole pipeline", justify="right")
+    columns: dict[str, list[str]] = {}
+    hardware = []
     for device in devices:
-        pair = left.to(device), right.to(device)
+        works = _works(left.to(device), right.to(device), search)
         if device.type == "cuda":
-            name = torch.cuda.get_device_name(device)
-            table.add_row("cuda", name, *_times(*pair, max_disparity))
+            hardware.append(torch.cuda.get_device_name(device))
+            columns["cuda"] = [_best_time(work, device) for work in works]
             continue
         threads = torch.get_num_threads()
-        name = f"CPU, {threads} thread{'' if threads == 1 else 's'}"
+        hardware.append(f"{threads} CPU thread{'' if threads == 1 else 's'}")
         for capability in tp.supported_cpu_capabilities():
             with tp.use_cpu_capability(capability):
-                table.add_row(capability, name, *_times(*pair, max_disparity))
+                columns[capability] = [_best_time(work, device) for work in works]
+    kernels = (Column(name, justify="right") for name in columns)
+    table = Table("Milliseconds", *kernels, box=box.SIMPLE_HEAD)
+    for row in zip(["stereo_match", "sample_cost_volume"], *columns.values(), strict=True):
+        table.add_row(*row)
     console = Console(markup=False)
     with console.capture() as rendered:
         console.print(table)
-    show(rendered.get().removesuffix("\n"))
+    show(f"{rendered.get()}Timed on {' and '.join(hardware)}.")
 
 
-def _times(left: Tensor, right: Tensor, max_disparity: int) -> tuple[str, str]:
-    """The operator's time over the whole search range, and the matcher's."""
-    matcher.match(left[:, :_WARM_UP_ROWS], right[:, :_WARM_UP_ROWS], max_disparity)
-    pipeline = _seconds(lambda: matcher.match(left, right, max_disparity), left.device)
-    greys = matcher.standard_grey(left), matcher.standard_grey(right)
-    search = matcher.prepare_search(*greys, max_disparity)
-    operator = min(_seconds(search, left.device) for _ in range(_OPERATOR_RUNS))
-    return f"{operator * 1e3:.2f} ms", f"{pipeline * 1e3:.0f} ms"
+def _works(left: Tensor, right: Tensor, search: range) -> list[Callable[[], object]]:
+    left, right = left[None].contiguous(), right[None].contiguous()
+    f1, f2 = torch.randn(2, *_LOOKUP, device=left.device)
+    offset = torch.full_like(f1[:, :2], 1.5)
+    return [
+        lambda: tp.stereo_match(left, right, search[-1], min_disparity=search[0]),
+        lambda: tp.sample_cost_volume(f1, f2, offset, radius=4),
+    ]
+
+
+def _best_time(work: Callable[[], object], device: torch.device) -> str:
+    return f"{min(_seconds(work, device) for _ in range(_RUNS)) * 1e3:.2f}"
 
 
 def _seconds(work: Callable[[], object], device: torch.device) -> float:

@@ -15,9 +15,9 @@ from .batch import Batch
 from .devices import choose_device, kernel_name
 from .errors import CommandError, UsageError, announce, out_of_memory_as
 from .flow_score import Score
-from .folders import frames_in, listing
+from .folders import frames_in, truths_in
 from .images import COMMON_BACKGROUND, check_sizes, read_image, silenced, size_of
-from .output import Inputs, check_output, files_in, is_folder
+from .output import Inputs, check_output, is_folder, targets_for
 from .raft_weights import load_raft
 
 FORMATS = {"png": ".png", "kitti": ".png", "flo": ".flo", "npy": ".npy", "pfm": ".pfm"}
@@ -40,7 +40,7 @@ def run(arguments: Namespace) -> None:
 
 def _run_pair(arguments: Namespace, first: Path, second: Path) -> None:
     output = arguments.output or f"flow{FORMATS[arguments.format or 'png']}"
-    [target] = _targets([first], output, arguments.format)
+    [target] = _targets(arguments, [first], output)
     work = _Work(arguments, [first, second, arguments.truth])
     work.check(target)
     frames = _read_frame(first), _read_frame(second)
@@ -56,10 +56,10 @@ def _run_folder(arguments: Namespace, folder: Path) -> None:
         raise CommandError(f"{folder}: a flow needs two frames, and it has {len(paths)}")
     if not is_folder(arguments.output or "."):
         raise UsageError(f"{arguments.output}: frames need a folder; end its name with a slash")
-    truths = {} if arguments.truth is None else _truths_in(arguments.truth, paths)
+    truths = truths_in(arguments.truth, paths[:-1], paths, "flow", _EXTENSIONS)
     work = _Work(arguments, [*paths, *truths.values()])
     work.load_model()
-    targets = _targets(paths[:-1], arguments.output or ".", arguments.format)
+    targets = _targets(arguments, paths[:-1], arguments.output or ".")
 
     total, written = Score(), 0
     frame: _Frame | None = None
@@ -136,13 +136,8 @@ class _Work:
         return flow.cpu(), flow_model.occluded(flow, backward).cpu()
 
 
-def _targets(firsts: list[Path], output: str, kind: str | None) -> list[Path]:
-    """The file for the flow from each image."""
-    if is_folder(output):
-        return files_in(Path(output), firsts, f".flow{FORMATS[kind or 'png']}")
-    if kind is not None and Path(output).suffix.lower() != FORMATS[kind]:
-        raise UsageError(f"{output} contradicts --format {kind}")
-    return [Path(output)]
+def _targets(arguments: Namespace, firsts: list[Path], output: str) -> list[Path]:
+    return targets_for(firsts, output, ".flow", FORMATS, arguments.format)
 
 
 def _mask_beside(target: Path) -> Path:
@@ -165,17 +160,3 @@ def _read_truth(path: Path | None, first: _Frame) -> Tensor | None:
         truth = io.read_flow(path)
     check_sizes(first, (path, truth))
     return truth
-
-
-def _truths_in(folder: Path, frames: list[Path]) -> dict[Path, Path]:
-    """The true flow from each frame that has one, which bears the frame's name."""
-    inputs, firsts = Inputs(frames), frames[:-1]
-    flows = [path for path in listing(folder) if path.suffix.lower() in _EXTENSIONS]
-    flows = [path for path in flows if not inputs.same_as(path)]
-    # Beside a .flo file, a .png of the same name is a picture of it.
-    flows.sort(key=lambda path: path.suffix.lower() != ".png")
-    by_name = {path.stem.removesuffix(".flow"): path for path in flows}
-    truths = {first: by_name[first.stem] for first in firsts if first.stem in by_name}
-    if not truths:
-        raise CommandError(f"{folder}: no flow is named after a frame, as {firsts[0].stem}.flo")
-    return truths

@@ -1,6 +1,7 @@
 """Finding the files in a folder."""
 
 import re
+from collections.abc import Collection
 from decimal import Decimal
 from pathlib import Path
 
@@ -9,6 +10,7 @@ from PIL import Image
 from torch_percept.io._files import cause
 
 from .errors import CommandError
+from .output import Inputs
 
 _BEYOND_PILLOW = (".exr", ".hdr", ".dpx", ".jxl")
 
@@ -29,6 +31,24 @@ def frames_in(folder: Path) -> list[Path]:
     known = {end for end, kind in Image.registered_extensions().items() if kind not in others}
     known.update(_BEYOND_PILLOW)
     return [path for path in listing(folder) if path.suffix.lower() in known]
+
+
+def truths_in(
+    folder: Path | None, images: list[Path], inputs: list[Path], kind: str, formats: Collection[str]
+) -> dict[Path, Path]:
+    """The truth of each image that has one, which bears the image's name and is no input."""
+    if folder is None:
+        return {}
+    known = Inputs(inputs)
+    files = [path for path in listing(folder) if path.suffix.lower() in formats]
+    files = [path for path in files if not known.same_as(path)]
+    # Beside a file of numbers, a .png of the same name is a picture of them.
+    files.sort(key=lambda path: path.suffix.lower() != ".png")
+    by_name = {path.stem.removesuffix(f".{kind}"): path for path in files}
+    truths = {image: by_name[image.stem] for image in images if image.stem in by_name}
+    if not truths:
+        raise CommandError(f"{folder}: no {kind} is named after an image, such as {images[0].name}")
+    return truths
 
 
 def _natural_order(path: Path) -> tuple[list[str | Decimal], str]:

@@ -1,7 +1,7 @@
 """Deciding where results go, before any work is spent on them."""
 
 import os
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from stat import S_ISREG
 
@@ -49,6 +49,17 @@ def files_in(folder: Path, images: Iterable[Path], ending: str) -> list[Path]:
     except OSError as error:
         raise CommandError(f"{folder}: cannot make the folder: {cause(error)}") from error
     return list(sources)
+
+
+def targets_for(
+    images: list[Path], output: str, label: str, formats: Mapping[str, str], chosen: str | None
+) -> list[Path]:
+    """The file that `-o` and `--format` mean for each image. In a folder, `label` ends its stem."""
+    if is_folder(output):
+        return files_in(Path(output), images, label + formats[chosen or "png"])
+    if chosen is not None and Path(output).suffix.lower() != formats[chosen]:
+        raise UsageError(f"{output} contradicts --format {chosen}")
+    return [Path(output)]
 
 
 class Inputs:

@@ -1,77 +1,111 @@
 """The `stereo` subcommand."""
 
+import os
 from argparse import Namespace
 from pathlib import Path
 
 import torch
-from rich.console import Console
-from rich.progress import Progress
 from torch import Tensor
 
-from torch_percept import io
+from . import demo
+from .batch import Batch
+from .errors import CommandError, UsageError, announce
+from .folders import frames_in, truths_in
+from .output import is_folder, targets_for
+from .stereo_pair import DEPTH, EXTENSIONS, MASK, Pair, Plan, Work
 
-from . import demo, matcher
-from .devices import choose_device, kernel_name
-from .errors import UsageError, announce, out_of_memory_as
-from .images import COMMON_BACKGROUND, check_sizes, read_image, size_of
-from .output import check_output
+FORMATS = {"png": ".png", "kitti": ".png", "npy": ".npy", "pfm": ".pfm"}
 
-_EXTENSIONS = (".png", ".npy", ".pfm")
+_LABEL = ".disparity"
 
 
 def run(arguments: Namespace) -> None:
-    inputs = [path for path in (arguments.left, arguments.right) if path is not None]
-    if len(inputs) == 1:
+    paths = [path for path in (arguments.left, arguments.right) if path is not None]
+    if len(paths) == 1:
         raise UsageError("expected both LEFT and RIGHT, or no image for the bundled pair")
-    check_output(arguments.output, _EXTENSIONS, inputs)
-    device = choose_device(arguments.device)
+    if arguments.truth_scale and not arguments.truth:
+        raise UsageError("--truth-scale needs --truth")
+    if paths and all(map(os.path.isdir, paths)):
+        _run_folders(arguments, *paths)
+        return
 
-    if inputs:
-        left, right = _read_pair(*inputs)
-        _write_disparities(arguments.output, left, right, arguments.max_disparity, device)
+    work = Work(arguments, [*paths, arguments.truth])
+    target = Path(arguments.output or f"disparity{FORMATS[arguments.format or 'png']}")
+    if arguments.format and target.suffix.lower() != FORMATS[arguments.format]:
+        raise UsageError(f"{target} contradicts --format {arguments.format}")
+    work.check(target)
+    if paths:
+        pair = Pair.read(*paths)
+        _run_pair(work, pair, target, work.read_truth(arguments.truth, pair))
         return
 
     left, right, truth = demo.load_pair()
-    disparities = _write_disparities(arguments.output, left, right, arguments.max_disparity, device)
-    demo.print_error(disparities, truth)
-    cpu_too = arguments.device is None and device.type != "cpu"
-    devices = [torch.device("cpu"), device] if cpu_too else [device]
-    demo.print_times(left, right, _search_range(arguments.max_disparity, left), devices)
+    pair = Pair(Path("motorcycle"), left, right)
+    given = work.read_truth(arguments.truth, pair)
+    search = _run_pair(work, pair, target, truth if given is None else given)
+    announce(demo.CREDIT)
+    cpu_too = arguments.device is None and work.device.type != "cpu"
+    demo.print_times(left, right, search, [torch.device("cpu")] * cpu_too + [work.device])
 
 
-def _read_pair(left_path: Path, right_path: Path) -> tuple[Tensor, Tensor]:
-    left, right = (read_image(path, COMMON_BACKGROUND) for path in (left_path, right_path))
-    check_sizes((left_path, left), (right_path, right))
-    return left, right
+def _run_pair(work: Work, pair: Pair, target: Path, truth: Tensor | None) -> range:
+    plan = work.plan(pair)
+    work.write(pair, plan, target, truth, (plan.search.start, None))
+    return plan.search
 
 
-def _write_disparities(
-    path: Path, left: Tensor, right: Tensor, requested: int | None, device: torch.device
-) -> Tensor:
-    max_disparity = _search_range(requested, left)
-    job = f"{size_of(left)} pixels, disparities 0 to {max_disparity}"
-    advice = f"out of memory on {device} for {job}; use smaller images or a lower --max-disparity"
-    console = Console(stderr=True)
-    progress = Progress(console=console, transient=True, disable=not console.is_terminal)
-    with out_of_memory_as(advice), progress:
-        task = progress.add_task("Matching", total=left.shape[1])
-        disparities = matcher.match(
-            left.to(device),
-            right.to(device),
-            max_disparity,
-            lambda rows: progress.advance(task, rows),
-        ).cpu()
-    if path.suffix.lower() == ".png":
-        io.write_image(path, io.disparity_to_image(disparities))
-    else:
-        io.write_disparity(path, disparities)
-    announce(f"Wrote {path} ({job}) with the {kernel_name(device)} kernel.")
-    return disparities
+def _run_folders(arguments: Namespace, *folders: Path) -> None:
+    output = arguments.output or "."
+    if not is_folder(output):
+        raise UsageError(f"{output}: folders need a folder; end its name with a slash")
+    lefts, rights = (_images_in(folder) for folder in folders)
+    partners = _partners(lefts, rights)
+    truths = truths_in(arguments.truth, lefts, lefts + rights, "disparity", (*EXTENSIONS, ".pgm"))
+    work = Work(arguments, [*lefts, *rights, *truths.values()])
+    targets = targets_for(lefts, output, _LABEL, FORMATS, arguments.format)
+
+    # One colour scale needs every pair's range before the first picture is written.
+    jobs: list[tuple[Path, Path, Plan]] = []
+    written = 0
+    with Batch() as batch:
+        for left, target in batch.track(list(zip(lefts, targets, strict=True)), "Surveying"):
+            with batch.attempt():
+                if left not in partners:
+                    raise CommandError(f"{left}: {folders[1]} has no image of that name")
+                work.check(target)
+                jobs.append((left, target, work.plan(Pair.read(left, partners[left]))))
+        low = min((plan.search[0] for *_, plan in jobs), default=0)
+        high = max([low + 1, *(plan.search[-1] for *_, plan in jobs)])
+        for left, target, plan in batch.track(jobs, "Matching"):
+            with batch.attempt():
+                pair, truth = Pair.read(left, partners[left]), None
+                with batch.attempt():  # the map is still worth having
+                    truth = work.read_truth(truths.get(left), pair)
+                work.write(pair, plan, target, truth, (low, high))
+                written += 1
+    if written and arguments.format in (None, "png"):
+        announce(f"In every picture, the colours span disparities {low} to {high}.")
+    if truths:
+        announce(f"Over all pairs, {work.total}.")
+    if batch.failures:
+        raise CommandError(f"{written} of {len(lefts)} maps were written, with the errors above")
 
 
-def _search_range(requested: int | None, image: Tensor) -> int:
-    width = image.shape[2]
-    max_disparity = min(requested or matcher.default_max_disparity(width), width - 1)
-    if max_disparity > matcher.DISPARITY_LIMIT:
-        raise UsageError(f"--max-disparity is {requested}; the limit is {matcher.DISPARITY_LIMIT}")
-    return max_disparity
+def _images_in(folder: Path) -> list[Path]:
+    """Without what an earlier run may have left among them."""
+    results = (f"{_LABEL}.png", f"{_LABEL}.pfm", _LABEL + MASK, _LABEL + DEPTH)
+    images = [path for path in frames_in(folder) if not path.name.endswith(results)]
+    if not images:
+        raise CommandError(f"{folder}: there is no image in it")
+    return images
+
+
+def _partners(lefts: list[Path], rights: list[Path]) -> dict[Path, Path]:
+    """Each left image's right one: that of its name, or in order if the folders share no name."""
+    by_name = {path.stem: path for path in rights}
+    partners = {left: by_name[left.stem] for left in lefts if left.stem in by_name}
+    if not partners and len(lefts) != len(rights):
+        raise CommandError(
+            f"the folders share no name, and have {len(lefts)} and {len(rights)} images"
+        )
+    return partners or dict(zip(lefts, rights, strict=True))

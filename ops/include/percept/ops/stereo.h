@@ -1,0 +1,37 @@
+// Stereo matching, without a framework. docs/stereo.md defines each operator.
+#pragma once
+
+#include <percept/ops/views.h>
+
+namespace percept::ops {
+
+// left and right [B, 1 or 3, H, W], uint8 or floating in [0, 1] -> [B, H, W].
+namespace stereo_match {
+struct Params {
+  std::int64_t max_disparity;  // searched too
+  std::int64_t min_disparity = 0;
+  std::int64_t paths = 8;
+  bool fill = true;
+};
+struct Results {
+  View<3> disparity;  // float32
+  View<3> valid;      // uint8, 0 or 1
+};
+PERCEPT_EXPORT Shape<3> result_shape(const View<4>& left, const View<4>& right,
+                                     const Params& params);
+PERCEPT_EXPORT void run(Context& context, const View<4>& left, const View<4>& right,
+                        const Results& out, const Params& params);
+}  // namespace stereo_match
+
+// cost [B, D, H, W] -> the same shape, of its type if that is floating, and else of int32.
+namespace semi_global {
+struct Params {
+  double p1, p2;
+  std::int64_t paths = 8;
+};
+PERCEPT_EXPORT Shape<4> result_shape(const View<4>& cost, const Params& params);
+PERCEPT_EXPORT void run(Context& context, const View<4>& cost, const View<4>& out,
+                        const Params& params);
+}  // namespace semi_global
+
+}  // namespace percept::ops
