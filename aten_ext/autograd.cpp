@@ -16,7 +16,7 @@ using torch::autograd::AutogradContext;
 using torch::autograd::variable_list;
 
 c10::OperatorHandle handle_of(const std::string& name) {
-  return c10::Dispatcher::singleton().findSchemaOrThrow(("percept::" + name).c_str(), "");
+  return operator_named("percept::" + name);
 }
 
 // The tensors that an operator returns for the arguments that it names.

@@ -21,6 +21,14 @@ inline bool has(const Names& names, std::string_view name) {
   return std::ranges::find(names, name) != names.end();
 }
 
+// Of "percept::name" or "percept::name.overload".
+inline c10::OperatorHandle operator_named(std::string_view name) {
+  const std::size_t dot = std::min(name.find('.'), name.size());
+  const std::string base(name.substr(0, dot)),
+      overload(name.substr(std::min(dot + 1, name.size())));
+  return c10::Dispatcher::singleton().findSchemaOrThrow(base.c_str(), overload.c_str());
+}
+
 inline std::span<c10::IValue> arguments_of(const c10::OperatorHandle& op, Stack* stack) {
   return std::span(*stack).last(op.schema().arguments().size());
 }

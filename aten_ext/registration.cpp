@@ -54,6 +54,25 @@ Operator::Operator(torch::Library& library, const std::string& schema)
   if (!schema.ends_with("!)")) register_vmap(library, name_, vmap_);
 }
 
+Operator& Operator::released_with(std::size_t count) {
+  const c10::FunctionSchema all = torch::schema(schema_.c_str());
+  std::vector<c10::Argument> arguments = all.arguments();
+  const Stack defaults =
+      c10::fmap(c10::ArrayRef(arguments).slice(count),
+                [](const c10::Argument& added) { return added.default_value().value(); });
+  arguments.resize(count);
+  Operator released(library_,
+                    c10::toString(all.cloneWithName(all.name(), "").cloneWithArguments(arguments)));
+  *released.vmap_ = *vmap_;
+  library_.impl(released.name_.c_str(), Key::CompositeImplicitAutograd,
+                boxed_kernel([defaults, extended = operator_named("percept::" + name_)](
+                                 const c10::OperatorHandle&, c10::DispatchKeySet, Stack* stack) {
+                  stack->insert(stack->end(), defaults.begin(), defaults.end());
+                  extended.callBoxed(stack);
+                }));
+  return *this;
+}
+
 Operator& Operator::gradient(Derivative derivative) {
   derivative.forward = name_;
   register_derivative(library_, derivative);

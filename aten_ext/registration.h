@@ -17,7 +17,7 @@ namespace percept::aten {
 // A typed handle for calling an operator through the dispatcher. Keep it in a static.
 template <class Signature>
 c10::TypedOperatorHandle<Signature> find_operator(const char* name) {
-  return c10::Dispatcher::singleton().findSchemaOrThrow(name, "").typed<Signature>();
+  return operator_named(name).typed<Signature>();
 }
 
 [[noreturn]] void rethrow_as_torch_error(const std::exception& error);
@@ -72,6 +72,10 @@ class Operator {
     return on<Function>(Key::CompositeImplicitAutograd);
   }
 
+  // C++ callers of a schema pass every argument, so a released one cannot grow. The operator is
+  // then "name.extended", and this defines "name" with its first `count` arguments.
+  Operator& released_with(std::size_t count);
+
   // Serves the backward operator too.
   Operator& gradient(Derivative derivative);
 
@@ -112,13 +116,17 @@ class Operator {
 // A composite cost volume of f1 and f2, which autocast narrows. Its twin _unnarrowed_<name> is for
 // the drop-ins whose originals ignore autocast; a saved model can hold no switch for that.
 template <auto Function>
-void define_with_unnarrowed_twin(torch::Library& library, const std::string& schema) {
-  for (const Cast cast : {Cast::kNarrow, Cast::kWidest}) {
-    Operator(library, cast == Cast::kNarrow ? schema : "_unnarrowed_" + schema)
+Operator define_with_unnarrowed_twin(torch::Library& library, const std::string& schema) {
+  const auto define = [&](const std::string& its_schema, Cast cast) {
+    return Operator(library, its_schema)
         .composite<Function>()
         .autocast(cast, {"f1", "f2"})
         .batch_first();
-  }
+  };
+  define("_unnarrowed_" + schema.substr(0, schema.find_first_of(".(")) +
+             schema.substr(schema.find('(')),
+         Cast::kWidest);
+  return define(schema, Cast::kNarrow);
 }
 
 }  // namespace percept::aten

@@ -40,7 +40,8 @@ std::tuple<Tensor, Tensor> concat_backward(const Tensor& grad, bool mask_left,
 
 TORCH_LIBRARY_FRAGMENT(percept, m) {
   Operator(m,
-           "concat_cost_volume(Tensor left, Tensor right, int disparities, bool mask_left=True, *, "
+           "concat_cost_volume.extended(Tensor left, Tensor right, int disparities, bool "
+           "mask_left=True, *, "
            "MemoryFormat? memory_format=None) -> Tensor")
       .kernel<concat_forward>()
       .gradient({.subject = "concat_cost_volume",
@@ -55,7 +56,8 @@ TORCH_LIBRARY_FRAGMENT(percept, m) {
                  .for_forward =
                      [](Values& call) { call["disparities"] = tensor_in(call, "grad").size(2); }})
       .autocast(Cast::kNarrow, {"left", "right"})
-      .batch_first();
+      .batch_first()
+      .released_with(3);
 
   Operator(m,
            "_concat_cost_volume_backward(Tensor grad, bool mask_left=True, *, MemoryFormat? "
@@ -71,7 +73,7 @@ at::Tensor concat_cost_volume(const at::Tensor& left, const at::Tensor& right,
                               std::int64_t disparities, bool mask_left,
                               at::MemoryFormat memory_format) {
   static const auto op =
-      aten::find_operator<decltype(aten::concat_forward)>("percept::concat_cost_volume");
+      aten::find_operator<decltype(aten::concat_forward)>("percept::concat_cost_volume.extended");
   return op.call(left, right, disparities, mask_left, memory_format);
 }
 

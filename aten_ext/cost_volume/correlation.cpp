@@ -62,9 +62,10 @@ Tensor correlate(const Tensor& f1, const Tensor& f2, IntArrayRef kernel_size,
 TORCH_LIBRARY_FRAGMENT(percept, m) {
   define_with_unnarrowed_twin<correlate>(
       m,
-      "correlation(Tensor f1, Tensor f2, int[2] kernel_size=1, int[2] patch_size=1, "
+      "correlation.extended(Tensor f1, Tensor f2, int[2] kernel_size=1, int[2] patch_size=1, "
       "int[2] stride=1, int[2] padding=0, int[2] dilation=1, int[2] dilation_patch=1, *, "
-      "float scale=1.0, MemoryFormat? memory_format=None) -> Tensor");
+      "float scale=1.0, MemoryFormat? memory_format=None) -> Tensor")
+      .released_with(9);
 
   Operator(m,
            "_correlation(Tensor f1, Tensor f2, int[] pairs, float scale, *, MemoryFormat? "
@@ -89,7 +90,8 @@ TORCH_LIBRARY_FRAGMENT(percept, m) {
 at::Tensor correlation(const at::Tensor& f1, const at::Tensor& f2, Pair kernel_size,
                        Pair patch_size, Pair stride, Pair padding, Pair dilation,
                        Pair dilation_patch, double scale, at::MemoryFormat memory_format) {
-  static const auto op = aten::find_operator<decltype(aten::correlate)>("percept::correlation");
+  static const auto op =
+      aten::find_operator<decltype(aten::correlate)>("percept::correlation.extended");
   return op.call(f1, f2, kernel_size, patch_size, stride, padding, dilation, dilation_patch, scale,
                  memory_format);
 }

@@ -38,16 +38,18 @@ std::vector<Tensor> groupwise_backward(const Tensor& grad, const Tensor& left, c
 }
 
 TORCH_LIBRARY_FRAGMENT(percept, m) {
-  Operator(m,
-           "groupwise_cost_volume(Tensor left, Tensor right, int disparities, int groups=1, *, "
-           "MemoryFormat? memory_format=None) -> Tensor")
+  Operator(
+      m,
+      "groupwise_cost_volume.extended(Tensor left, Tensor right, int disparities, int groups=1, *, "
+      "MemoryFormat? memory_format=None) -> Tensor")
       .kernel<groupwise_forward>()
       .gradient({.subject = "groupwise_cost_volume",
                  .backward = "_groupwise_cost_volume_backward",
                  .of = {"left", "right"},
                  .linear_in = {{"left"}, {"right"}}})
       .autocast(Cast::kNarrow, {"left", "right"})
-      .batch_first();
+      .batch_first()
+      .released_with(4);
 
   Operator(m,
            "_groupwise_cost_volume_backward(Tensor grad, Tensor left, Tensor right, "
@@ -62,8 +64,8 @@ TORCH_LIBRARY_FRAGMENT(percept, m) {
 at::Tensor groupwise_cost_volume(const at::Tensor& left, const at::Tensor& right,
                                  std::int64_t disparities, std::int64_t groups,
                                  at::MemoryFormat memory_format) {
-  static const auto op =
-      aten::find_operator<decltype(aten::groupwise_forward)>("percept::groupwise_cost_volume");
+  static const auto op = aten::find_operator<decltype(aten::groupwise_forward)>(
+      "percept::groupwise_cost_volume.extended");
   return op.call(left, right, disparities, groups, memory_format);
 }
 

@@ -80,16 +80,18 @@ Tensor look_up(const Tensor& f1, at::TensorList levels, const Tensor& coords, st
 TORCH_LIBRARY_FRAGMENT(percept, m) {
   define_with_unnarrowed_twin<sample>(
       m,
-      "sample_cost_volume(Tensor f1, Tensor f2, Tensor offset, int[2] radius=4, *, "
+      "sample_cost_volume.extended(Tensor f1, Tensor f2, Tensor offset, int[2] radius=4, *, "
       "int dilation=1, str mode=\"bilinear\", float scale=1.0, MemoryFormat? memory_format=None) "
-      "-> Tensor");
+      "-> Tensor")
+      .released_with(7);
 
   Operator(m,
-           "pyramid_lookup(Tensor f1, Tensor[] levels, Tensor coords, int radius=4, "
+           "pyramid_lookup.extended(Tensor f1, Tensor[] levels, Tensor coords, int radius=4, "
            "bool stereo=False, *, MemoryFormat? memory_format=None) -> Tensor")
       .composite<look_up>()
       .autocast(Cast::kWidest, {"f1", "levels"})
-      .batch_first();
+      .batch_first()
+      .released_with(5);
 
   Operator(
       m,
@@ -116,7 +118,8 @@ TORCH_LIBRARY_FRAGMENT(percept, m) {
 at::Tensor sample_cost_volume(const at::Tensor& f1, const at::Tensor& f2, const at::Tensor& offset,
                               Pair radius, std::int64_t dilation, std::string_view mode,
                               double scale, at::MemoryFormat memory_format) {
-  static const auto op = aten::find_operator<decltype(aten::sample)>("percept::sample_cost_volume");
+  static const auto op =
+      aten::find_operator<decltype(aten::sample)>("percept::sample_cost_volume.extended");
   return op.call(f1, f2, offset, radius, dilation, mode, scale, memory_format);
 }
 
@@ -129,7 +132,8 @@ at::Tensor sample_cost_volume(const at::Tensor& f1, const at::Tensor& f2, const 
 
 at::Tensor pyramid_lookup(const at::Tensor& f1, at::TensorList levels, const at::Tensor& coords,
                           std::int64_t radius, bool stereo, at::MemoryFormat memory_format) {
-  static const auto op = aten::find_operator<decltype(aten::look_up)>("percept::pyramid_lookup");
+  static const auto op =
+      aten::find_operator<decltype(aten::look_up)>("percept::pyramid_lookup.extended");
   return op.call(f1, levels, coords, radius, stereo, memory_format);
 }
 

@@ -70,7 +70,10 @@ def extends(current, released):
     """An argument may gain a default, and arguments with defaults may be added at the end."""
     if released.startswith("percept::"):
         new, old = map(torch._C.parse_schema, (current, released))
-        return new.is_backward_compatible_with(old)
+        # C++ callers pass every argument. The private operators are only named by saved graphs.
+        may_grow = new.name.startswith("percept::_")
+        has_grown = len(new.arguments) > len(old.arguments)
+        return new.is_backward_compatible_with(old) and (may_grow or not has_grown)
     new, old = parameters_of(current), parameters_of(released)
     kept = [b in (a, a.replace(default=a.empty)) for a, b in zip(new, old, strict=False)]
     return kept == [True] * len(old) and all(p.default is not p.empty for p in new[len(old) :])
@@ -108,7 +111,8 @@ def test_everything_public_is_listed(current):
         ("f(a, b=1, *, c)", False),
         ("f(a, b=12)", False),
         ("f(b=1)", False),
-        ("percept::f(Tensor a, int b=1, *, int c=2) -> Tensor", True),
+        ("percept::f(Tensor a, int b=1, *, int c=2) -> Tensor", False),
+        ("percept::f(Tensor a, int b=1) -> Tensor", True),
         ("percept::f(Tensor a, int b=2) -> Tensor", False),
         ("percept::f(Tensor a, int c=1) -> Tensor", False),
     ],
