@@ -73,7 +73,7 @@ COST = torch.zeros(1, 3, 4, 6)
     [
         ({"cost": COST[0]}, r"cost must be \[B, D, H, W\]"),
         ({"cost": COST.long()}, "cost must be floating, or uint8, int8 or int16.*got Long"),
-        ({"cost": torch.zeros(1, 4097, 1, 1)}, "4096 disparities"),
+        ({"cost": torch.zeros(1, 4097, 1, 1)}, "disparities of cost must be at most 4096"),
         ({"p1": -1}, "p1 must be 0 or more, got -1"),
         ({"p2": math.nan}, "p2 must be 0 or more, got nan"),
         ({"cost": COST.byte(), "p1": 0.5}, "p1 must be a whole number"),
