@@ -41,9 +41,7 @@ void run(Context& context, const View<4>& f1, Levels levels, const View<4>& posi
 
 Shape<5> sample_cost_volume::result_shape(const View<4>& f1, const View<4>& f2,
                                           const View<4>& offset, const Params& params) {
-  const Shape<6> all =
-      lookup::checked_shape<Views>(f1, lookup::Levels(&f2, 1), offset, lookup::Params::of(params));
-  return {all[0], all[2], all[3], all[4], all[5]};
+  return checked_shape<Views>(f1, f2, offset, params);
 }
 
 void sample_cost_volume::run(Context& context, const View<4>& f1, const View<4>& f2,
@@ -56,8 +54,7 @@ void sample_cost_volume::run(Context& context, const View<4>& f1, const View<4>&
 
 Shape<4> pyramid::result_shape(const View<4>& f1, Levels levels, const View<4>& coords,
                                const Params& params) {
-  const Shape<6> all = lookup::checked_shape<Views>(f1, levels, coords, lookup::Params::of(params));
-  return {all[0], all[1] * all[2] * all[3], all[4], all[5]};
+  return checked_shape<Views>(f1, levels, coords, params);
 }
 
 void pyramid::run(Context& context, const View<4>& f1, Levels levels, const View<4>& coords,

@@ -90,3 +90,26 @@ void backward(Context& context, const View<6>& grad, const View<4>& f1, Levels l
               const View<4>& position, const LookupGradients& grads, const Params& params);
 
 }  // namespace percept::ops::lookup
+
+namespace percept::ops::sample_cost_volume {
+
+template <class F>
+ShapeOf<F, 5> checked_shape(TensorOf<F> f1, TensorOf<F> f2, TensorOf<F> offset,
+                            const Params& params) {
+  const auto all =
+      lookup::checked_shape<F>(f1, std::span(&f2, 1), offset, lookup::Params::of(params));
+  return {all[0], all[2], all[3], all[4], all[5]};
+}
+
+}  // namespace percept::ops::sample_cost_volume
+
+namespace percept::ops::pyramid {
+
+template <class F>
+ShapeOf<F, 4> checked_shape(TensorOf<F> f1, const auto& levels, TensorOf<F> coords,
+                            const Params& params) {
+  const auto all = lookup::checked_shape<F>(f1, levels, coords, lookup::Params::of(params));
+  return {all[0], all[1] * all[2] * all[3], all[4], all[5]};
+}
+
+}  // namespace percept::ops::pyramid

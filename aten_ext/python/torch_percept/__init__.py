@@ -1,6 +1,6 @@
 """Perception operators for PyTorch, tuned for every x86 tier and for CUDA."""
 
-from torch_percept import _flops, _signals, nn  # noqa: F401 (they register with torch)
+from torch_percept import _flops, _signals, nn, onnx, tvm  # noqa: F401 (they register with torch)
 from torch_percept._accelerate import accelerate
 from torch_percept._contour import (
     Contours,
@@ -19,6 +19,7 @@ from torch_percept._cost_volume import (
     groupwise_cost_volume,
     sample_cost_volume,
 )
+from torch_percept._export import hooks as _hooks  # noqa: F401
 from torch_percept._lidar import (
     box_iou_bev,
     decode_centers,
@@ -73,6 +74,7 @@ __all__ = [
     "nms_bev",
     "nms_circle",
     "nn",
+    "onnx",
     "oriented_nms",
     "parabola_smooth",
     "pillar_features",
@@ -84,6 +86,7 @@ __all__ = [
     "splat",
     "stereo_match",
     "supported_cpu_capabilities",
+    "tvm",
     "use_cpu_capability",
     "voxelize",
     "warp",

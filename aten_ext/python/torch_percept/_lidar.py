@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 from torch.utils._pytree import tree_map
 
+from torch_percept._export import tracing
 from torch_percept._loader import ops
 from torch_percept._pairs import pair
 from torch_percept._scripting import scripts_as
@@ -61,6 +62,8 @@ def scatter_pillars(
 
     Rows outside the grid (ny, nx) are skipped, and the last of a cell's rows wins.
     """
+    if not torch.compiler.is_compiling() and tracing.is_active():  # torch.ops would fix the sizes
+        return tracing.call(ops.scatter_pillars.default, features, coords, batch_size, grid_size)
     return ops.scatter_pillars(features, coords, batch_size, grid_size)
 
 

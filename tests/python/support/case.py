@@ -23,6 +23,10 @@ class Case:
     def features(self):
         return len(self.shapes)
 
+    @property
+    def has_an_empty_level(self):
+        return self.name.endswith("empty-level") or any(0 in shape for shape in self.shapes)
+
     def __call__(self, *inputs):
         return self.function(*inputs, **self.options)
 

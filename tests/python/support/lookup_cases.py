@@ -57,8 +57,9 @@ def _on_flat_inputs(function):
 
     def call(query, *others, **options):
         *maps, coords = others
-        centres = coords if coords is None or coords.shape[1] == 2 else coords.unflatten(1, (-1, 2))
-        return function(query, maps, centres, **options)
+        if coords is not None and coords.shape[1] != 2:
+            coords = coords.reshape(coords.shape[0], coords.shape[1] // 2, 2, *coords.shape[2:])
+        return function(query, maps, coords, **options)
 
     return call
 

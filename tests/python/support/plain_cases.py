@@ -19,6 +19,14 @@ class PlainCase:
     def inputs(self, device, size=23):
         return [x.to(device) for x in self.make(size)]
 
+    def __call__(self, *inputs):
+        return self.function(list(inputs))
+
+    def varying(self):
+        """Each input's dimensions that follow the size."""
+        pairs = zip(self.make(3), self.make(4), strict=True)
+        return [[dim for dim in range(a.dim()) if a.size(dim) != b.size(dim)] for a, b in pairs]
+
 
 def gpb(x: list[torch.Tensor]):
     found = tp.gpb(x[0], textons=8, eigenvectors=4)
@@ -68,6 +76,10 @@ def padded_pillars(x: list[torch.Tensor]):
     return [tp.pillar_features(voxels, coords, counts, size, limits), coords, counts]
 
 
+def pillar_features(x: list[torch.Tensor]):
+    return [tp.pillar_features(x[0], x[1], x[2], [0.1, 0.2, 1.0], [-1.0, 0.0, 0.0, 1.0, 1.0, 1.0])]
+
+
 def scatter_pillars(x: list[torch.Tensor]):
     return [tp.scatter_pillars(x[0], x[1], 2, (5, 7))]
 
@@ -114,9 +126,14 @@ def detections(n):
     return [torch.rand(9 * n, 5), torch.rand(9 * n), torch.randint(3, (9 * n,))]
 
 
-PLAIN = [
+# These run without PyTorch too.
+DEPLOYED = [
     PlainCase(voxelize, lambda n: [torch.rand(20 * n, 4)], synchronises=True),
     PlainCase(padded_pillars, lambda n: [torch.rand(20 * n, 5)]),
+    PlainCase(
+        pillar_features,
+        lambda n: [torch.rand(n, 4, 5), torch.randint(9, (n, 4)), torch.randint(-1, 6, (n,))],
+    ),
     PlainCase(
         scatter_pillars,
         lambda n: [torch.rand(3 * n, 16), torch.randint(-1, 6, (3 * n, 4))],
@@ -128,6 +145,11 @@ PLAIN = [
     PlainCase(padded_nms, detections),
     PlainCase(stereo_match, stereo_pair),
     PlainCase(semi_global, lambda n: [torch.rand(2, 11, n, 70)]),
+]
+STANDARD = [x for x in DEPLOYED if x.function in (pillar_features, scatter_pillars, decode_centers)]
+
+PLAIN = [
+    *DEPLOYED,
     PlainCase(gpb, lambda n: [torch.rand(3, n, 30)], synchronises=True),
     PlainCase(kmeans, lambda n: [torch.rand(9 * n, 4)], synchronises=True),
     PlainCase(half_disc_gradients, lambda n: [torch.randint(6, (n, 70))]),

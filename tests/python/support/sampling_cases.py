@@ -12,8 +12,13 @@ from support.case import Case
 def _of_maps(look_up):
     """Each volume comes as [B, G D, H, W], so a channels-last one has D innermost."""
 
+    def split(x, groups):  # not by unflatten, whose sizes the tracing exporter fixes
+        if x.shape[1] == 0:
+            return x[:, None].expand(-1, groups, -1, -1, -1)
+        return x.view(x.shape[0], groups, x.shape[1] // groups, *x.shape[2:])
+
     def call(*inputs, groups, **options):
-        volumes = [x.unflatten(1, (groups, x.shape[1] // groups)) for x in inputs[:-1]]
+        volumes = [split(x, groups) for x in inputs[:-1]]
         return look_up(volumes, inputs[-1], **options)
 
     return call

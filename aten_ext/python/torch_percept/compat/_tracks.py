@@ -4,11 +4,12 @@ import torch
 from torch import Tensor
 
 from torch_percept._loader import ops
+from torch_percept.compat._shapes import transposed, unflattened
 
 
 def _as_row(points: Tensor) -> Tensor:
     """[B, S, N, C] as B * S images of one row."""
-    return points.flatten(0, 1).mT.unsqueeze(2)
+    return transposed(points.flatten(0, 1)).unsqueeze(2)
 
 
 def _spread_single_pixels(level: Tensor, coords: Tensor, radius: int) -> tuple[Tensor, Tensor]:
@@ -57,4 +58,4 @@ def look_up_tracks(
         level, places = _spread_single_pixels(maps[index], centres / 2**index, radius)
         volumes.append(look_up(queries[index], [level], places))
     volume = volumes[0] if len(volumes) == 1 else torch.cat(volumes, 1)
-    return volume.squeeze(2).mT.unflatten(0, coords.shape[:2])
+    return unflattened(transposed(volume[:, :, 0]), 0, coords.shape[:2])

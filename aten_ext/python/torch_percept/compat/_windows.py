@@ -4,11 +4,13 @@ import torch
 from torch import Tensor
 
 from torch_percept._loader import ops
+from torch_percept.compat._shapes import unflattened
 
 
 def channels_last(maps: Tensor) -> Tensor:
     """[..., C, H, W] as lookups read it in place. It is copied only if it must be."""
-    return maps.movedim(-3, -1).contiguous().movedim(-1, -3)
+    channels, last = maps.dim() - 3, maps.dim() - 1
+    return maps.movedim(channels, last).contiguous().movedim(last, channels)
 
 
 def pyramid(frames: Tensor, num_levels: int) -> list[Tensor]:
@@ -20,7 +22,7 @@ def pyramid(frames: Tensor, num_levels: int) -> list[Tensor]:
     levels = [channels_last(frames).flatten(0, 1)]
     for _ in range(num_levels - 1):
         levels.append(ops._pool_level(levels[-1], 2))
-    return [level.unflatten(0, frames.shape[:2]) for level in levels]
+    return [unflattened(level, 0, frames.shape[:2]) for level in levels]
 
 
 def grid(rows: Tensor, columns: Tensor) -> Tensor:
@@ -72,4 +74,4 @@ def along_edges(
         order="xy",
         scale=scale,
     )
-    return volume.unflatten(0, coords.shape[:2])
+    return unflattened(volume, 0, coords.shape[:2])

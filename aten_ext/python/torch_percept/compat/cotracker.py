@@ -8,6 +8,7 @@ from torch import Tensor
 
 import torch_percept as tp
 from torch_percept.compat._layers import layer_of
+from torch_percept.compat._shapes import unflattened
 from torch_percept.compat._tracks import look_up_tracks
 from torch_percept.compat._types import at_least_float32, narrowed
 from torch_percept.compat._windows import pyramid
@@ -97,7 +98,7 @@ def bilinear_sampler(
         input, coords = input.squeeze(2), coords[..., 1:]
     points = coords.flatten(1, -2) if align_corners else coords.flatten(1, -2) - 0.5
     values = tp.sample_patches(at_least_float32(input), points, padding=padding_mode)
-    return values.squeeze(2).unflatten(1, coords.shape[1:-1]).movedim(-1, 1)
+    return unflattened(values[:, :, 0], 1, coords.shape[1:-1]).movedim(coords.dim() - 1, 1)
 
 
 def correlation_volume(fmaps: Tensor, coords: Tensor, support: Tensor) -> Tensor:
@@ -122,7 +123,7 @@ def correlation_volume(fmaps: Tensor, coords: Tensor, support: Tensor) -> Tensor
         [fmaps.flatten(0, 1)],
         coords.reshape(-1, 2, 1, 1).expand(-1, -1, side, side),
         side // 2,
-        query_index=frames // points[1] * count + edges % count,
+        query_index=edges - (frames - frames // points[1]) * count,
         map_index=frames,
         padding="border",
         order="xy",

@@ -7,6 +7,7 @@ from torch import Tensor
 
 import torch_percept as tp
 from torch_percept._loader import ops
+from torch_percept.compat._shapes import transposed, unflattened
 from torch_percept.compat._types import at_least_float32
 from torch_percept.compat._windows import channels_last, pixels, taps
 
@@ -60,13 +61,13 @@ class AGCL:
         if extra_offset is None:
             raise ValueError("extra_offset must be [B, 18, H, W] without iter_mode, got None")
         centres = (self.coords + flow)[:, None]
-        places = centres + taps(*radius, centres) + extra_offset.unflatten(1, (9, 2))
+        places = centres + taps(*radius, centres) + unflattened(extra_offset, 1, (9, 2))
         return _group_means(*self._attended, places, (0, 0), "zeros")
 
     @cached_property
     def _attended(self) -> tuple[Tensor, Tensor]:
         if self.att is None:
             return self.fmap1, self.fmap2
-        tokens = self.att(self.fmap1.flatten(2).mT, self.fmap2.flatten(2).mT)
-        left, right = (channels_last(x.mT.unflatten(2, self.fmap1.shape[2:])) for x in tokens)
+        tokens = self.att(transposed(self.fmap1.flatten(2)), transposed(self.fmap2.flatten(2)))
+        left, right = (channels_last(unflattened(transposed(x), 2, self.fmap1.shape[2:])) for x in tokens)
         return left, right

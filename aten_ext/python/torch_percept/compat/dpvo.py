@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 import torch_percept as tp
+from torch_percept.compat._shapes import transposed, unflattened
 from torch_percept.compat._windows import along_edges, channels_last
 
 __all__ = ["corr", "patchify"]
@@ -32,7 +33,7 @@ def corr(
         volume = corr(fmap1, maps, coords, ii.where(kept, -1), jj, radius)
         return volume + corr(fmap1.detach(), maps.detach(), coords, ii.where(~kept, -1), jj, radius)
     volume = along_edges(fmap1, [fmap2], coords, ii, jj, radius, 1.0)
-    return volume.unflatten(2, (2 * radius + 1, 2 * radius + 1))
+    return unflattened(volume, 2, (2 * radius + 1, 2 * radius + 1))
 
 
 def patchify(net: Tensor, coords: Tensor, radius: int, mode: str = "bilinear") -> Tensor:
@@ -49,4 +50,4 @@ def patchify(net: Tensor, coords: Tensor, radius: int, mode: str = "bilinear") -
 
 def _patches(net: Tensor, coords: Tensor, radius: int) -> Tensor:
     patches = tp.sample_patches(net, coords, radius)
-    return patches.mT.unflatten(3, (2 * radius + 1, 2 * radius + 1))
+    return unflattened(transposed(patches), 3, (2 * radius + 1, 2 * radius + 1))

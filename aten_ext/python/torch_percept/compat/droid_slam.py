@@ -7,6 +7,7 @@ from torch import Tensor
 
 import torch_percept as tp
 from torch_percept._loader import ops
+from torch_percept.compat._shapes import unflattened
 from torch_percept.compat._types import for_a_weighted_sum, narrowed
 from torch_percept.compat._windows import along_edges, pyramid
 
@@ -33,7 +34,7 @@ class CorrBlock:
         volume = ops._unnarrowed_lookup_correlation(
             query, levels, centres, [self.radius, self.radius], order="xy", scale=_SCALE
         )
-        return volume.unflatten(0, coords.shape[:2])
+        return unflattened(volume, 0, coords.shape[:2])
 
     def cat(self, other: "CorrBlock") -> "CorrBlock":
         """Appends the edges of `other` to this block."""
@@ -61,7 +62,7 @@ class AltCorrBlock:
 
     def __call__(self, coords: Tensor, ii: Tensor, jj: Tensor) -> Tensor:
         """Edge e looks from frame ii[e] into frame jj[e], at coords[:, e]."""
-        centres = coords.movedim(-1, 2)
+        centres = coords.movedim(4, 2)
         return along_edges(self.pyramid[0], self.pyramid, centres, ii, jj, self.radius, _SCALE)
 
 
@@ -75,4 +76,4 @@ def cvx_upsample(data: Tensor, mask: Tensor) -> Tensor:
 
 def upsample_disp(disp: Tensor, mask: Tensor) -> Tensor:
     """From [B, N, H, W] to [B, N, 8 H, 8 W]."""
-    return cvx_upsample(disp.flatten(0, 1)[..., None], mask)[..., 0].unflatten(0, disp.shape[:2])
+    return unflattened(cvx_upsample(disp.flatten(0, 1)[..., None], mask)[..., 0], 0, disp.shape[:2])

@@ -5,11 +5,13 @@ They are IGEV's, on features of unit length.
 
 from typing import Any
 
+import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from torch_percept.compat import igev
 from torch_percept.compat._layers import layer_of
+from torch_percept.compat._shapes import in_groups
 from torch_percept.compat._types import without_autocast
 from torch_percept.compat.igev import build_concat_volume, context_upsample
 
@@ -39,14 +41,15 @@ def __getattr__(name: str) -> Any:
 
 
 def _unit_length(features: Tensor, groups: int = 1) -> Tensor:
-    return F.normalize(features.float().unflatten(1, (groups, -1)), dim=2).flatten(1, 2)
+    return F.normalize(in_groups(features.float(), groups), dim=2).flatten(1, 2)
 
 
 def _radius_of(dx: Tensor | None) -> int:
     offsets = None if dx is None else dx.flatten()
     radius = 0 if offsets is None else len(offsets) // 2
-    # Reading the values from a GPU would wait for it.
-    if offsets is None or (offsets.is_cpu and offsets.tolist() != [*range(-radius, radius + 1)]):
+    # Reading the values from a GPU would wait for it, and a compiler has none.
+    is_readable = dx is not None and dx.is_cpu and not torch.compiler.is_compiling()
+    if offsets is None or (is_readable and offsets.tolist() != [*range(-radius, radius + 1)]):
         raise ValueError(f"dx must hold the integers from -radius to radius, got {offsets}")
     return radius
 

@@ -10,6 +10,7 @@ from torch import Tensor
 import torch_percept as tp
 from torch_percept._loader import ops
 from torch_percept.compat._layers import layer_of
+from torch_percept.compat._shapes import in_groups
 from torch_percept.compat._types import for_a_weighted_sum, without_autocast
 
 _ORIGINAL = "core.submodule"
@@ -52,11 +53,11 @@ class Combined_Geo_Encoding_Volume:
         left = init_fmap1 * math.sqrt(init_fmap1.size(1))
         self._left, self._right = ops.build_pyramid(left, init_fmap2, num_levels, radius, True)
         # With D innermost, the taps of a pixel are neighbours.
-        levels = [geo_volume.movedim(2, -1).contiguous()]
+        levels = [geo_volume.movedim(2, 4).contiguous()]
         for _ in range(num_levels - 1):
             fine = levels[-1]
             levels.append(torch.lerp(fine[..., :-1:2], fine[..., 1::2], 0.5))
-        self._volumes = [level.movedim(-1, 2) for level in levels]
+        self._volumes = [level.movedim(4, 2) for level in levels]
 
     def __call__(self, disp: Tensor, coords: Tensor) -> Tensor:
         """Float32 [B, levels * (G + 1) * K, H, W] at `disp` [B, 1, H, W].
@@ -67,7 +68,7 @@ class Combined_Geo_Encoding_Volume:
         geometry = tp.lookup_volume(self._volumes, disp, self.radius)
         places = coords.reshape(disp.shape) - disp
         matches = ops.pyramid_lookup(self._left, self._right, places, self.radius, True)
-        by_level = [part.unflatten(1, (self.num_levels, -1)) for part in (geometry, matches)]
+        by_level = [in_groups(part, self.num_levels) for part in (geometry, matches)]
         return torch.cat(by_level, 2).flatten(1, 2).float()
 
     @staticmethod

@@ -37,13 +37,14 @@ def local_correlation(
     if sample_mode not in ("bilinear", "nearest"):
         raise ValueError(f"sample_mode must be 'bilinear' or 'nearest', got {sample_mode!r}")
     (height, width), radius = feature1.shape[2:], local_radius
-    step = width / feature0.size(3), height / feature0.size(2)
+    is_alike = feature0.shape[2:] == feature1.shape[2:]
+    step = (1, 1) if is_alike else (width / feature0.size(3), height / feature0.size(2))
     warp = flow if warp is None else warp
     if warp is None:
         centres = _times(pixels(feature0) + 0.5, *step) - 0.5
     else:
         centres = _times(at_least_float32(warp.detach()) + 1, width / 2, height / 2) - 0.5
-    if step != (1, 1):  # the taps are a pixel of feature0 apart
+    if not is_alike:  # the taps are a pixel of feature0 apart
         centres, radius = centres[:, None] + _times(taps(radius, radius, centres), *step), 0
     volume = ops._unnarrowed_lookup_correlation(
         feature0,

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from torch_percept.compat import raft
+from torch_percept.compat._shapes import in_groups
 
 __all__ = ["CorrBlock"]
 
@@ -24,7 +25,8 @@ class CorrBlock:
         self._block = raft.CorrBlock(fmap1, fmap2, self.num_levels, self.radius)
 
     def __call__(self, coords: Tensor, dilation: Tensor | None = None) -> Tensor:
-        if dilation is not None:  # checked on its device, so that the host does not wait
+        # Checked on its device, so that the host does not wait. ONNX has no assertions.
+        if dilation is not None and torch._C._get_tracing_state() is None:
             torch._assert_async(
                 (dilation == 1).all(), "dilation must be all ones, as SEA-RAFT's is"
             )
@@ -33,7 +35,7 @@ class CorrBlock:
     @staticmethod
     def corr(fmap1: Tensor, fmap2: Tensor, num_head: int) -> Tensor:
         """The all-pairs volume [B, H, W, num_head, H2, W2]."""
-        heads = (fmap.unflatten(1, (num_head, -1)) for fmap in (fmap1, fmap2))
+        heads = (in_groups(fmap, num_head) for fmap in (fmap1, fmap2))
         return torch.einsum("bgcyx,bgcvu->byxgvu", *heads) / math.sqrt(fmap1.size(1))
 
     @property

@@ -10,6 +10,7 @@ from torch import Tensor
 
 import torch_percept as tp
 from torch_percept._loader import ops
+from torch_percept.compat._shapes import transposed, unflattened
 from torch_percept.compat._types import at_least_float32, without_autocast
 from torch_percept.compat._windows import pixels, taps
 
@@ -57,7 +58,7 @@ def _match_in_window(feature0: Tensor, feature1: Tensor, ry: int, rx: int) -> tu
     outside = (x < 0) | (x >= feature0.size(3)) | (y < 0) | (y >= feature0.size(2))
     probabilities = logits.flatten(1, 2).masked_fill(outside, -math.inf).softmax(1)
     flow = torch.stack([(probabilities * axis).sum(1) for axis in offsets.unbind(1)], 1)
-    return flow, probabilities.flatten(2).mT.contiguous()
+    return flow, transposed(probabilities.flatten(2)).contiguous()
 
 
 def local_correlation_softmax(
@@ -75,19 +76,25 @@ def local_correlation_softmax_stereo(
     return -flow[:, :1], probabilities
 
 
+def _inverse(matrices: Tensor) -> Tensor:
+    """Of [B, 3, 3], by cofactors: ONNX has no inverse, and torch's waits for a GPU."""
+    below, further = matrices.roll(-1, 1), matrices.roll(-2, 1)
+    cofactors = below.roll(-1, 2) * further.roll(-2, 2) - below.roll(-2, 2) * further.roll(-1, 2)
+    return transposed(cofactors) / (matrices * cofactors)[:, :1].sum(2, keepdim=True)
+
+
 def _sweep(intrinsics: Tensor, pose: Tensor, inverse_depths: Tensor) -> Tensor:
     """[B, D, 2, H, W]: where the second camera sees each pixel at each depth."""
     intrinsics, pose, inverse_depths = (
         at_least_float32(x.detach()) for x in (intrinsics, pose, inverse_depths)
     )
     with without_autocast(pose):
-        # inv_ex does not wait for a GPU.
-        turn = intrinsics @ pose[:, :3, :3] @ torch.linalg.inv_ex(intrinsics).inverse
+        turn = intrinsics @ pose[:, :3, :3] @ _inverse(intrinsics)
         shift = intrinsics @ pose[:, :3, 3:]
         rays = turn[..., :2] @ pixels(inverse_depths).flatten(2).to(turn.dtype) + turn[..., 2:]
     points = rays[:, None] / inverse_depths.flatten(2)[:, :, None] + shift[:, None]
     places = points[:, :, :2] / points[:, :, 2:].clamp(min=_NEAREST_DEPTH)
-    return places.unflatten(3, inverse_depths.shape[2:])
+    return unflattened(places, 3, inverse_depths.shape[2:])
 
 
 def correlation_softmax_depth(
@@ -103,7 +110,10 @@ def correlation_softmax_depth(
     if pred_bidir_depth:
         feature0, feature1 = torch.cat([feature0, feature1]), torch.cat([feature1, feature0])
         intrinsics, depth_candidates = (torch.cat([x, x]) for x in (intrinsics, depth_candidates))
-        pose = torch.cat([pose, torch.linalg.inv_ex(pose).inverse])
+        pose = at_least_float32(pose[:, :3])
+        with without_autocast(pose):
+            turn = _inverse(pose[:, :, :3])
+            pose = torch.cat([pose, torch.cat([turn, -turn @ pose[:, :, 3:]], 2)])
     places = _sweep(intrinsics, pose, depth_candidates)
     logits = ops._unnarrowed_lookup_correlation(
         feature0, [feature1], places, [0, 0], scale=_scale(feature0)
@@ -118,11 +128,11 @@ def global_correlation_softmax(
     feature0: Tensor, feature1: Tensor, pred_bidir_flow: bool = False
 ) -> tuple[Tensor, Tensor]:
     """Flow [B, 2, H, W] and probabilities [B, H * W, H * W]. The way back doubles B."""
-    logits = feature0.flatten(2).mT @ feature1.flatten(2) * _scale(feature0)
-    probabilities = (torch.cat([logits, logits.mT]) if pred_bidir_flow else logits).softmax(2)
+    logits = transposed(feature0.flatten(2)) @ feature1.flatten(2) * _scale(feature0)
+    probabilities = (torch.cat([logits, transposed(logits)]) if pred_bidir_flow else logits).softmax(2)
     centres = pixels(feature0[:1])
     matches = probabilities @ centres[0].flatten(1).T.to(probabilities.dtype)
-    return matches.mT.unflatten(2, feature0.shape[2:]) - centres, probabilities
+    return unflattened(transposed(matches), 2, feature0.shape[2:]) - centres, probabilities
 
 
 def global_correlation_softmax_stereo(feature0: Tensor, feature1: Tensor) -> tuple[Tensor, Tensor]:

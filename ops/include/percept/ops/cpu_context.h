@@ -8,7 +8,7 @@
 #include <exception>
 #include <functional>
 #include <memory>
-#include <new>
+#include <memory_resource>
 #include <utility>
 #include <vector>
 
@@ -28,7 +28,10 @@ class CpuContext final : public dispatch::Context {
   // On OpenMP's threads, or on the caller's alone in a program without OpenMP.
   explicit CpuContext(int threads = openmp_threads()) : CpuContext(threads, on_openmp) {}
 
-  CpuContext(int threads, Pool pool) : threads_(threads), pool_(std::move(pool)) {
+  // `memory` gives the scratch memory, and must outlive the context.
+  CpuContext(int threads, Pool pool,
+             std::pmr::memory_resource* memory = std::pmr::new_delete_resource())
+      : threads_(threads), pool_(std::move(pool)), memory_(memory) {
     if (threads < 1 || !pool_)
       throw std::invalid_argument("CpuContext needs a pool and at least one thread");
   }
@@ -38,15 +41,15 @@ class CpuContext final : public dispatch::Context {
   void release_scratch(std::size_t mark) noexcept override { in_use_ = mark; }
 
  private:
-  static constexpr std::align_val_t kAlignment{64};
+  static constexpr std::size_t kAlignment = 64;
 
   struct Free {
-    void operator()(void* memory) const { ::operator delete(memory, kAlignment); }
+    std::pmr::memory_resource* memory;
+    std::size_t bytes;
+
+    void operator()(void* block) const { memory->deallocate(block, bytes, kAlignment); }
   };
-  struct Block {
-    std::unique_ptr<void, Free> memory;
-    std::size_t bytes = 0;
-  };
+  using Block = std::unique_ptr<void, Free>;
 
   static int openmp_threads() {
 #ifdef _OPENMP
@@ -64,15 +67,14 @@ class CpuContext final : public dispatch::Context {
   }
 
   void* allocate(std::size_t bytes) override {
-    if (in_use_ == blocks_.size()) blocks_.emplace_back();
+    if (in_use_ == blocks_.size()) blocks_.emplace_back(nullptr, Free{memory_, 0});
     Block& block = blocks_[in_use_];
-    if (!block.memory || block.bytes < bytes) {
-      block.memory.reset();
-      block.memory.reset(::operator new(bytes, kAlignment));
-      block.bytes = bytes;
+    if (!block || block.get_deleter().bytes < bytes) {
+      block.reset();
+      block = Block(memory_->allocate(bytes, kAlignment), Free{memory_, bytes});
     }
     ++in_use_;
-    return block.memory.get();
+    return block.get();
   }
 
   void run_ranges(std::int64_t count, std::int64_t grain, RangeFunction function,
@@ -94,6 +96,7 @@ class CpuContext final : public dispatch::Context {
 
   int threads_;
   Pool pool_;
+  std::pmr::memory_resource* memory_;
   std::vector<Block> blocks_;
   std::size_t in_use_ = 0;
 };

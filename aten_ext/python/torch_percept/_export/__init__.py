@@ -1,0 +1,1 @@
+"""Replaces our operators in an exported graph: by standard ones, or by nodes of a runtime."""

@@ -1,0 +1,69 @@
+"""Lowers operators while torch.export decomposes a program, for ONNX or for TVM.
+
+PyTorch's table of decompositions would do, but torch.compile reads that too.
+"""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch._subclasses.functional_tensor import FunctionalTensorMode
+
+from torch_percept._export import nodes
+from torch_percept._export.lowering import lower, setting
+
+Emit = Callable[[str, list[Tensor], nodes.Attributes, list[Tensor]], list[Tensor]]
+
+# Set by an export that is not to ONNX.
+emitter: ContextVar[Emit | None] = ContextVar("emitter", default=None)
+_is_paused = ContextVar("is_paused", default=False)
+
+
+def is_onnx_export() -> bool:
+    return "torch.onnx" in sys.modules and torch.onnx.is_in_onnx_export()
+
+
+def _emit_onnx(
+    name: str, inputs: list[Tensor], attributes: nodes.Attributes, like: list[Tensor]
+) -> list[Tensor]:
+    dtypes, shapes = [x.dtype for x in like], [x.shape for x in like]
+    return list(
+        torch.onnx.ops.symbolic_multi_out(
+            f"{nodes.DOMAIN}::{name}",
+            inputs,
+            attributes,
+            dtypes=dtypes,
+            shapes=shapes,
+            version=nodes.VERSION,
+        )
+    )
+
+
+@dataclass
+class _Exporter:
+    emit: Emit
+    allows_counted_sizes: bool
+
+    @contextmanager
+    def unrecorded(self) -> Iterator[None]:
+        from torch.fx.experimental.proxy_tensor import disable_proxy_modes_tracing
+
+        with disable_proxy_modes_tracing(), setting(_is_paused, True):
+            yield
+
+
+def _rule(mode: Any, op: Any, types: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    emit = emitter.get() or (_emit_onnx if is_onnx_export() else None)
+    if emit is None or _is_paused.get():
+        return mode.__torch_dispatch__(op, types, args, kwargs)
+    with mode:
+        return lower(_Exporter(emit, emit is _emit_onnx), op, args, kwargs)
+
+
+def register(library: torch.library.Library, op: Any) -> None:
+    torch.library.register_torch_dispatch(op, FunctionalTensorMode, _rule, lib=library)

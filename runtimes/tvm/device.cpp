@@ -1,0 +1,83 @@
+#include "runtimes/tvm/device.h"
+
+#include <percept/ops/cpu_context.h>
+#include <tvm/ffi/extra/c_env_api.h>
+
+#ifdef PERCEPT_TVM_CUDA
+#include <percept/ops/cuda_context.h>
+#endif
+
+namespace percept::runtimes::tvm {
+namespace {
+
+#ifdef PERCEPT_TVM_CUDA
+void check(cudaError_t status) {
+  if (status == cudaSuccess) return;
+  cudaGetLastError();  // or the next call would find it
+  throw std::runtime_error(std::string("CUDA error: ") + cudaGetErrorString(status));
+}
+
+class CurrentGpu {
+ public:
+  explicit CurrentGpu(int index) {
+    check(cudaGetDevice(&before_));
+    check(cudaSetDevice(index));
+  }
+  ~CurrentGpu() { cudaSetDevice(before_); }
+  CurrentGpu(const CurrentGpu&) = delete;
+  CurrentGpu& operator=(const CurrentGpu&) = delete;
+
+ private:
+  int before_ = 0;
+};
+
+struct GpuCall {
+  explicit GpuCall(int index)
+      : current(index), context(static_cast<cudaStream_t>(TVMFFIEnvGetStream(kDLCUDA, index))) {}
+
+  CurrentGpu current;
+  ops::CudaContext context;
+};
+#endif
+
+void require_cpu(DLDevice device) {
+  if (device.device_type != kDLCPU)
+    throw std::invalid_argument("this build of torch-percept has no kernels for " +
+                                name_of(device));
+}
+
+}  // namespace
+
+std::string name_of(DLDevice device) {
+  if (device.device_type == kDLCPU) return "cpu";
+  if (device.device_type == kDLCUDA) return "cuda:" + std::to_string(device.device_id);
+  return "DLPack's device type " + std::to_string(device.device_type);
+}
+
+std::shared_ptr<void> allocate(DLDevice device, std::size_t bytes) {
+#ifdef PERCEPT_TVM_CUDA
+  if (device.device_type == kDLCUDA) {  // not in the stream's order: a result may outlive it
+    const CurrentGpu current(device.device_id);
+    void* memory = nullptr;
+    check(cudaMalloc(&memory, bytes));
+    return {memory, cudaFree};
+  }
+#endif
+  require_cpu(device);
+  static constexpr std::align_val_t kAlignment{256};
+  return {::operator new(bytes, kAlignment),
+          [](void* memory) { ::operator delete(memory, kAlignment); }};
+}
+
+std::shared_ptr<dispatch::Context> context_for(DLDevice device) {
+#ifdef PERCEPT_TVM_CUDA
+  if (device.device_type == kDLCUDA) {
+    const auto call = std::make_shared<GpuCall>(device.device_id);
+    return {call, &call->context};
+  }
+#endif
+  require_cpu(device);
+  return std::make_shared<ops::CpuContext>();
+}
+
+}  // namespace percept::runtimes::tvm

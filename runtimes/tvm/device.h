@@ -1,0 +1,20 @@
+// What the library needs of a DLPack device: memory for results, and a context.
+#pragma once
+
+#include <dlpack/dlpack.h>
+#include <percept/dispatch/context.h>
+
+#include <memory>
+#include <string>
+
+namespace percept::runtimes::tvm {
+
+std::string name_of(DLDevice device);
+
+// Aligned to 256 bytes, as DLPack asks.
+std::shared_ptr<void> allocate(DLDevice device, std::size_t bytes);
+
+// On a GPU it queues work on the caller's stream, and keeps that GPU current while it lives.
+std::shared_ptr<dispatch::Context> context_for(DLDevice device);
+
+}  // namespace percept::runtimes::tvm

@@ -1,0 +1,167 @@
+"""The tables of cases through torch.onnx.export and ONNX Runtime."""
+
+import math
+
+import onnx
+import pytest
+import torch
+
+import torch_percept as tp
+from support import assert_close, lookup_cases, needs_torchscript
+from support.cases import TYPICAL, every_case
+from support.plain_cases import DEPLOYED, PLAIN, STANDARD
+from support.routes import assert_agree, either_exporter, either_form, run_onnx, to_onnx
+from torch_percept._export import lookups
+
+# Of the operators that TensorRT 10 lists, those that our forms and the exporters use.
+LISTED = set(
+    """Abs Add And Atan AveragePool BatchNormalization Cast CastLike Clip Concat Constant
+    ConstantOfShape Conv DepthToSpace Div Equal Exp Expand Flatten Floor Gather GatherElements
+    Greater GreaterOrEqual GridSample Identity If InstanceNormalization IsNaN LeakyRelu Less MatMul
+    Max Min Mod Mul Neg Not Or Pad Range Reciprocal ReduceProd ReduceSum Relu Reshape ScatterElements Shape Sigmoid
+    Sign Size Slice Softmax Split Squeeze Sub TopK Transpose Unsqueeze Where Xor""".split()
+)
+
+
+def check_graph(model, kernels):
+    onnx.checker.check_model(model)
+    ours = [node for node in model.graph.node if node.domain == tp.onnx.DOMAIN]
+    assert bool(ours) == kernels
+    if not kernels:
+        assert {node.op_type for node in model.graph.node} <= LISTED
+
+
+def check_at_another_size(case, dynamo, kernels):
+    """Upsampling's weights cannot grow by as much as its input, and an empty level must stay so."""
+    grows = not (case.name.startswith("upsample") or case.has_an_empty_level)
+    inputs = case.inputs("cpu")
+    varying = [(0, 2, 3) if grows else (0,)] * len(inputs)
+    model = to_onnx(case, inputs, dynamo=dynamo, kernels=kernels, varying=varying)
+    check_graph(model, kernels)
+    inputs = case.inputs("cpu", batch=3, grow=3 * grows)
+    assert_close(run_onnx(model, inputs)[0], case.reference(*inputs))
+
+
+@needs_torchscript
+@every_case
+@either_form
+def test_every_case_by_tracing(case, kernels):
+    check_at_another_size(case, False, kernels)
+
+
+@pytest.mark.parametrize("case", TYPICAL, ids=lambda case: case.name)
+@either_form
+def test_every_operator_by_dynamo(case, kernels):
+    check_at_another_size(case, True, kernels)
+
+
+@pytest.mark.parametrize(
+    ("case", "kernels"),
+    [pytest.param(case, True, id=f"kernels-{case.function.__name__}") for case in DEPLOYED]
+    + [pytest.param(case, False, id=f"standard-{case.function.__name__}") for case in STANDARD],
+)
+@either_exporter
+def test_plain_operators(case, kernels, dynamo):
+    example, inputs = case.inputs("cpu"), case.inputs("cpu", 31)
+    model = to_onnx(case, example, dynamo=dynamo, kernels=kernels, varying=case.varying())
+    check_graph(model, kernels)
+    assert_agree(run_onnx(model, inputs, threads=3), case(*inputs))
+
+
+@either_exporter
+@either_form
+def test_a_canvas_follows_the_batch(dynamo, kernels):
+    def scatter(features, coords, images):
+        return tp.scatter_pillars(features, coords, images.shape[0], images.shape[1:])
+
+    def make(*sizes):
+        return [torch.rand(40, 3), torch.randint(-1, 6, (40, 4)), torch.rand(sizes)]
+
+    varying = [(0,), (0,), (0, 1, 2)]
+    model = to_onnx(scatter, make(2, 3, 4), dynamo=dynamo, kernels=kernels, varying=varying)
+    inputs = make(5, 6, 3)
+    assert_agree(run_onnx(model, inputs), [scatter(*inputs)])
+
+
+@either_exporter
+@pytest.mark.parametrize("pairs_per_value", [0, math.inf], ids=["gathered", "all-pairs"])
+def test_both_ways_to_look_up(dynamo, pairs_per_value, monkeypatch):
+    monkeypatch.setattr(lookups, "_PAIRS_FOR_A_GATHERED_VALUE", pairs_per_value)
+
+    def look_up(query, maps, coords, first, second, function=tp.lookup_correlation):
+        options = {"query_index": first, "map_index": second, "groups": 2, "order": "xy"}
+        return function(query, [maps], coords, (0, 1), padding="border", **options)
+
+    def make(edges, height):
+        tensors = torch.randn(2, 4, 3, 5), torch.randn(3, 4, height, 7), 9 * torch.rand(edges, 2, 2, 3, 5) - 2
+        return [*tensors, *torch.randint(-1, 4, (2, edges))]
+
+    model = to_onnx(look_up, make(4, 6), dynamo=dynamo, varying=[(0,), (0, 2), (0,), (0,), (0,)])
+    inputs = make(19, 4)
+    exact = [x.double() if x.is_floating_point() else x for x in inputs]
+    assert_close(run_onnx(model, inputs)[0], look_up(*exact, lookup_cases.definition))
+
+
+@needs_torchscript
+@pytest.mark.parametrize("pairs_per_value", [0, math.inf], ids=["gathered", "all-pairs"])
+@pytest.mark.parametrize("value", [math.nan, math.inf, -1e30])
+def test_positions_that_are_not_finite(value, pairs_per_value, monkeypatch):
+    monkeypatch.setattr(lookups, "_PAIRS_FOR_A_GATHERED_VALUE", pairs_per_value)
+
+    def everything(f1, f2, flow):
+        return [
+            tp.sample_cost_volume(f1, f2, flow, 1, dilation=3),
+            tp.lookup_correlation(f1, [f2], flow, 1, padding="border"),
+            tp.lookup_volume([f1[:, None]], flow[:, :1], 1),
+            tp.warp(f1, flow),
+            tp.splat(f1, flow),
+        ]
+
+    inputs = [*torch.randn(2, 1, 4, 5, 6), torch.randn(1, 2, 5, 6)]
+    model = to_onnx(everything, inputs, dynamo=False)
+    inputs[2][0, 0, 2, 3] = value
+    torch.testing.assert_close(run_onnx(model, inputs), everything(*inputs), equal_nan=True)
+
+
+@needs_torchscript
+def test_scores_may_tie_and_headings_lie_on_an_axis():
+    def decode(zeros, rotation):
+        heads = zeros[:, :1], zeros[:, :2], zeros[:, :1], zeros, rotation
+        return tp.decode_centers(*heads, cell_size=1.0, origin=0.0, top_k=9)
+
+    rotation = torch.cartesian_prod(*[torch.tensor([-1.0, 0, 1])] * 2).T.reshape(1, 2, 1, 9)
+    inputs = [torch.zeros(1, 3, 1, 9), rotation]
+    assert_agree(run_onnx(to_onnx(decode, inputs, dynamo=False), inputs), decode(*inputs))
+
+
+@either_exporter
+@either_form
+def test_half_precision_layouts_and_writing_in_place(dynamo, kernels):
+    def model(f1, f2):
+        volume = tp.correlation(f1, f2, patch_size=3, memory_format=torch.channels_last)
+        flat = volume.permute(0, 3, 4, 1, 2).view(-1, 9)  # only that layout has this view
+        return tp.batch_norm_act(flat, torch.zeros(9), torch.full((9,), 4.0), out=flat)
+
+    inputs = list(torch.randn(2, 1, 8, 4, 5).half())
+    (result,) = run_onnx(to_onnx(model, inputs, dynamo=dynamo, kernels=kernels), inputs)
+    assert result.dtype == torch.float16
+    assert_close(result, model(*(x.double() for x in inputs)))
+
+
+@either_exporter
+@pytest.mark.parametrize(
+    ("name", "route"),
+    [("voxelize", r"onnx\.kernels\(\)"), ("stereo_match", r"onnx\.kernels\(\)"), ("oriented_nms", "AOTInductor")],
+)
+def test_an_operator_without_a_form_names_the_next_route(name, route, dynamo):
+    case = next(case for case in PLAIN if case.function.__name__ == name)
+    with pytest.raises(Exception, match=f"{name} .*{route}"):
+        to_onnx(case, case.inputs("cpu"), dynamo=dynamo)
+
+
+def test_other_exports_keep_the_operators():
+    case = TYPICAL[0]
+    with tp.onnx.kernels():
+        module = type("Model", (torch.nn.Module,), {"forward": lambda _, *x: case(*x)})()
+        program = torch.export.export(module, tuple(case.inputs("cpu"))).run_decompositions()
+    assert torch.ops.percept._lookup.default in [node.target for node in program.graph.nodes]

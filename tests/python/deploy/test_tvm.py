@@ -1,0 +1,124 @@
+"""The library for apache-tvm-ffi, called directly and from compiled Relax modules."""
+
+import numpy as np
+import pytest
+import torch
+import tvm_ffi
+
+import percept_runtimes
+import torch_percept as tp
+from support import assert_close, on_a_busy_stream, run_python
+from support.cases import CASES, TYPICAL
+from support.plain_cases import DEPLOYED
+from support.routes import assert_agree, library, to_relax
+
+
+@pytest.fixture(scope="module")
+def percept():
+    return tvm_ffi.load_module(library(percept_runtimes.tvm_library))
+
+
+def check_together(cases, example, inputs, varying=None):
+    """One module for them all, since compiling takes longer than running."""
+
+    def everything(*flat):
+        rest = iter(flat)
+        return [case(*(next(rest) for _ in own)) for case, own in zip(cases, example, strict=True)]
+
+    compiled = to_relax(everything, [x for own in example for x in own], varying)
+    results = compiled(*(x for own in inputs for x in own))
+    for case, own, result in zip(cases, inputs, results, strict=True):
+        assert_close(result, case.reference(*own))
+
+
+def test_every_case():
+    cases = [case for case in CASES if not case.has_an_empty_level]  # Relax misreads a size of 0
+    inputs = [case.inputs("cpu") for case in cases]
+    check_together(cases, inputs, inputs)
+
+
+def test_sizes_may_vary():
+    cases = [case for case in TYPICAL if case.name.startswith(("sample", "correlation", "warp"))]
+    example = [case.inputs("cpu") for case in cases]
+    larger = [case.inputs("cpu", batch=3, grow=3) for case in cases]
+    check_together(cases, example, larger, [(0, 2, 3)] * sum(map(len, example)))
+
+
+@pytest.mark.parametrize("case", DEPLOYED, ids=lambda case: case.function.__name__)
+def test_plain_operators(case):
+    inputs = case.inputs("cpu")
+    if case.synchronises:
+        with pytest.raises(NotImplementedError, match="padded=True"):
+            to_relax(case, inputs)
+    else:
+        assert_agree(to_relax(case, inputs)(*inputs), case(*inputs))
+
+
+def test_results_are_made_or_filled(percept, device):
+    f1, f2 = torch.randn(2, 2, 8, 6, 10, device=device)[..., ::2]
+    expected = tp.correlation(f1, f2, patch_size=(1, 3), scale=0.5)
+    settings = "patch_size", (1, 3), "scale", 0.5, "stride", None
+    assert torch.equal(torch.from_dlpack(percept.correlation(f1, f2, *settings)), expected)
+    out = torch.empty_like(expected)
+    assert percept.correlation(f1, f2, *settings, "out", out) is None
+    assert torch.equal(out, expected)
+
+
+def test_an_optional_tensor_may_be_none(percept):
+    x, bias = torch.randn(2, 4, 5), torch.randn(4)
+    result = percept.group_norm_act(x, None, bias, "groups", 2)
+    assert torch.equal(torch.from_dlpack(result), tp.group_norm_act(x, 2, None, bias))
+
+
+@pytest.mark.cuda
+def test_it_follows_the_callers_stream(percept):
+    def correlate(maps):
+        out = maps[0].new_empty(1, 1, 1, 6, 10)
+        percept.correlation(*maps, "out", out)
+        return out
+
+    maps = list(torch.randn(2, 1, 8, 6, 10, device="cuda"))
+    assert torch.equal(on_a_busy_stream(correlate, maps), tp.correlation(*maps))
+
+
+MAP = np.zeros((1, 4, 5, 6), "f")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ((), "f1 must be .*, got no tensor"),
+        ((None, MAP), "f1 must be .*, got no tensor"),
+        ((MAP, MAP[0]), r"f2 must be \[B, C, H, W\], got shape \[4, 5, 6\]"),
+        ((MAP, MAP[..., ::-1]), "a negative size or stride"),
+        ((MAP > 0, MAP > 0), "got bool"),
+        ((MAP, MAP, 3), "expected a tensor, None or a name, got int"),
+        ((MAP, MAP, "patch_size"), "names, each with a value"),
+        ((MAP, MAP, "patch_size", 3, 4, 5), "names, each with a value"),
+        ((MAP, MAP, "patchsize", 3), "no attribute 'patchsize'"),
+        ((MAP, MAP, "patch_size", MAP), "patch_size must be a string, a number or a list"),
+        ((MAP, MAP, "patch_size", 1.5), "patch_size must be an integer or a pair"),
+        ((MAP, MAP, "out", MAP), r"each result must have shape \[1, 1, 1, 5, 6\]"),
+        ((MAP, MAP, "out", np.zeros((1, 1, 1, 5, 6))), "a result must be float32, got float64"),
+        ((MAP, MAP, "out", MAP[:, :1, None], MAP), "must be 1 results, got 2"),
+    ],
+)
+def test_bad_arguments(percept, arguments, message):
+    with pytest.raises(ValueError, match=f"correlation: .*{message}"):
+        percept.correlation(*arguments)
+
+
+def test_it_serves_numpy_without_torch_or_a_gpu(percept):
+    result = run_python(
+        """
+import sys
+sys.modules["torch"] = None
+import numpy as np, percept_runtimes, tvm_ffi
+percept = tvm_ffi.load_module(percept_runtimes.tvm_library())
+left = np.random.default_rng(0).integers(256, size=(1, 1, 40, 60), dtype="u1")
+disparity, valid = map(np.from_dlpack, percept.stereo_match(left, np.roll(left, -7, 3), "max_disparity", 15))
+print(np.median(disparity[valid]).round(), "libtorch" in open("/proc/self/maps").read())
+""",
+        CUDA_VISIBLE_DEVICES="",
+    )
+    assert result.stdout.split() == ["7.0", "False"], result.stderr

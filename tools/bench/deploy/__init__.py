@@ -1,0 +1,1 @@
+"""Whole models on each route out of PyTorch, side by side."""
