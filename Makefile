@@ -14,6 +14,7 @@ CTEST ?=
 PYTEST ?= $(if $(shell command -v nvidia-smi),,--numprocesses=$(JOBS) --maxprocesses=4)
 PREFIX ?= /usr/local
 PERCEPT_TORCH_ROOT ?=
+PERCEPT_ONNXRUNTIME_ROOT ?= $(VENV)/onnxruntime
 
 # Not every shell expands the tilde in PREFIX=~/folder.
 override PREFIX := $(patsubst ~/%,$(HOME)/%,$(PREFIX))
@@ -30,10 +31,11 @@ CCACHE := $(shell command -v ccache)
 DEFINITIONS = PERCEPT_DEFAULT_ARCH_LIST=native CMAKE_EXPORT_COMPILE_COMMANDS=ON \
   CMAKE_CXX_COMPILER_LAUNCHER=$(CCACHE) CMAKE_CUDA_COMPILER_LAUNCHER=$(CCACHE) $(CMAKE_OPTIONS)
 SETTINGS = --config-settings=build-dir=$(BUILD) $(DEFINITIONS:%=--config-settings=cmake.define.%)
-SOURCES = $(shell find aten_ext cmake dispatch kernels_cpu kernels_cuda ops tests tools \
+INSTALL = $(BIN)/python -m pip install --quiet --no-build-isolation --no-deps --force-reinstall . $(SETTINGS)
+SOURCES = $(shell find aten_ext cmake dispatch kernels_cpu kernels_cuda ops runtimes tests tools \
   -name '*.h' -o -name '*.hpp' -o -name '*.cpp' -o -name '*.cuh' -o -name '*.cu')
 
-.PHONY: package wheel install install-ops demo test test-ops test-gpu test-programs sanitize lint format sampler peers bench sizes clean
+.PHONY: package runtimes wheel install install-ops demo test test-ops test-gpu test-programs sanitize lint format sampler peers bench bench-deploy sizes clean
 .NOTPARALLEL:
 
 # Builds the libraries in $(BUILD), and installs the Python package into $(VENV).
@@ -42,8 +44,16 @@ package:
 	@$(REQUIRE) 'scikit-build-core>=1.1' 'cmake>=3.25' ninja numpy 'OpenImageIO>=3.2' \
 	  'pillow>=11' rich tifffile scikit-image
 	@echo "Building in $(BUILD); the first time takes a few minutes"
-	@$(BIN)/python -m pip install --quiet --no-build-isolation --no-deps --force-reinstall . $(SETTINGS)
+	@$(INSTALL)
 	@! nvidia-smi -L >/dev/null 2>&1 || $(BIN)/torch-percept info | grep '^CUDA  *off' || true
+
+# Adds the libraries for ONNX Runtime and TVM. Later builds in $(BUILD), and so wheels, keep them.
+runtimes: package
+	@$(REQUIRE) onnx onnxscript onnxruntime apache-tvm apache-tvm-ffi
+	@tools/setup/onnxruntime-headers.sh '$(PERCEPT_ONNXRUNTIME_ROOT)'
+	@$(INSTALL) --config-settings=cmake.define.PERCEPT_TVM=ON \
+	  --config-settings=cmake.define.PERCEPT_ONNXRUNTIME=$$([ -d '$(PERCEPT_ONNXRUNTIME_ROOT)' ] && echo ON || echo OFF) \
+	  --config-settings=cmake.define.PERCEPT_ONNXRUNTIME_ROOT="$$(realpath -m '$(PERCEPT_ONNXRUNTIME_ROOT)')"
 
 # A wheel in $(DIST), tagged with the oldest glibc that it really runs on. torch brings its own libraries.
 wheel: package
@@ -51,8 +61,8 @@ wheel: package
 	@rm -rf $(BUILD)/wheel
 	@$(BIN)/python -m pip wheel --quiet --no-build-isolation --no-deps --wheel-dir $(BUILD)/wheel . \
 	  $(SETTINGS)
-	$(BIN)/auditwheel repair --exclude 'libtorch*' --exclude 'libc10*' --wheel-dir $(DIST) \
-	  $(BUILD)/wheel/*.whl
+	$(BIN)/auditwheel repair --exclude 'libtorch*' --exclude 'libc10*' --exclude 'libtvm_ffi*' \
+	  --wheel-dir $(DIST) $(BUILD)/wheel/*.whl
 
 # Builds the C++ package in $(BUILD)/cpp. With PERCEPT_TORCH_ROOT, no Python is needed.
 install:
@@ -83,7 +93,7 @@ test-ops:
 demo: package
 	$(BIN)/torch-percept stereo
 
-test-programs: package
+test-programs: runtimes
 	@tools/setup/system-packages.sh gtest qemu
 	@$(REQUIRE) pytest pytest-xdist torchvision shapely
 	cmake $(BUILD) -DPERCEPT_TESTS=ON --log-level=WARNING
@@ -136,6 +146,10 @@ peers:
 
 bench: package peers
 	PYTHONPATH=tools $(BIN)/python -m bench --json $(BUILD)/bench.json $(BENCH)
+
+bench-deploy: runtimes
+	@$(REQUIRE) torchvision
+	PYTHONPATH=tools $(BIN)/python -m bench.deploy $(BENCH)
 
 sizes: test-programs
 	cmake --build $(BUILD) --target static_size

@@ -94,7 +94,6 @@ class Computation final : public Node {
   }
 
   Tensor make_result(std::size_t index, std::span<const Size> shape, const std::string&) override {
-    if (index >= get<std::size_t>(api->KernelContext_GetOutputCount, call_)) return {};
     std::vector<std::int64_t> sizes;
     std::ranges::transform(shape, std::back_inserter(sizes), &Size::value);
     return tensor_of(

@@ -10,6 +10,7 @@ constexpr char kDomain[] = "torch_percept";
 struct Operator : OrtCustomOp {
   const char* name;
   Row row;
+  int results;
 
   // One node of a model.
   struct Kernel {
@@ -19,7 +20,8 @@ struct Operator : OrtCustomOp {
 
   static const Operator& of(const OrtCustomOp* op) { return *static_cast<const Operator*>(op); }
 
-  Operator(const char* its_name, Row its_row) : OrtCustomOp{}, name(its_name), row(its_row) {
+  Operator(const char* its_name, Row its_row, int count)
+      : OrtCustomOp{}, name(its_name), row(its_row), results(count) {
     using Self = const OrtCustomOp*;
     version = kApiVersion;
     GetName = [](Self op) { return of(op).name; };
@@ -31,7 +33,9 @@ struct Operator : OrtCustomOp {
     GetInputCharacteristic =
         GetOutputCharacteristic = [](Self, std::size_t) { return INPUT_OUTPUT_VARIADIC; };
     GetInputMemoryType = [](Self, std::size_t) { return OrtMemTypeDefault; };
-    GetVariadicInputMinArity = GetVariadicOutputMinArity = [](Self) { return 1; };
+    GetVariadicInputMinArity = [](Self) { return 1; };
+    // Inference cannot ask how many there are, and old runtimes crash if it sets one too many.
+    GetVariadicOutputMinArity = [](Self op) { return of(op).results; };
     GetVariadicInputHomogeneity = GetVariadicOutputHomogeneity = [](Self) { return 0; };
 
     InferOutputShapeFn = [](Self op, OrtShapeInferContext* context) {
@@ -53,7 +57,7 @@ struct Operator : OrtCustomOp {
 
 // Sessions keep pointers into it, so it lasts as long as the process.
 OrtCustomOpDomain* make_domain(const OrtApi* its_api) {
-#define PERCEPT_OPERATOR(name) {#name, table::name},
+#define PERCEPT_OPERATOR(name, results) {#name, table::name, results},
   static const Operator operators[] = {PERCEPT_FOR_EACH_ROW(PERCEPT_OPERATOR)};
 #undef PERCEPT_OPERATOR
   api = its_api;

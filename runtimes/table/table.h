@@ -4,36 +4,37 @@
 
 #include "runtimes/table/node.h"
 
+// Each with its number of results.
 #define PERCEPT_FOR_EACH_ROW(ROW) \
-  ROW(correlation)                \
-  ROW(sample_cost_volume)         \
-  ROW(pyramid_lookup)             \
-  ROW(lookup_correlation)         \
-  ROW(groupwise_cost_volume)      \
-  ROW(concat_cost_volume)         \
-  ROW(lookup_volume)              \
-  ROW(convex_upsample)            \
-  ROW(sample_patches)             \
-  ROW(warp)                       \
-  ROW(splat)                      \
-  ROW(stereo_match)               \
-  ROW(semi_global)                \
-  ROW(batch_norm_act)             \
-  ROW(group_norm_act)             \
-  ROW(voxelize)                   \
-  ROW(pillar_features)            \
-  ROW(scatter_pillars)            \
-  ROW(decode_centers)             \
-  ROW(box_iou_bev)                \
-  ROW(nms_bev)                    \
-  ROW(nms_circle)
+  ROW(correlation, 1)             \
+  ROW(sample_cost_volume, 1)      \
+  ROW(pyramid_lookup, 1)          \
+  ROW(lookup_correlation, 1)      \
+  ROW(groupwise_cost_volume, 1)   \
+  ROW(concat_cost_volume, 1)      \
+  ROW(lookup_volume, 1)           \
+  ROW(convex_upsample, 1)         \
+  ROW(sample_patches, 1)          \
+  ROW(warp, 1)                    \
+  ROW(splat, 1)                   \
+  ROW(stereo_match, 2)            \
+  ROW(semi_global, 1)             \
+  ROW(batch_norm_act, 1)          \
+  ROW(group_norm_act, 1)          \
+  ROW(voxelize, 3)                \
+  ROW(pillar_features, 1)         \
+  ROW(scatter_pillars, 1)         \
+  ROW(decode_centers, 3)          \
+  ROW(box_iou_bev, 1)             \
+  ROW(nms_bev, 1)                 \
+  ROW(nms_circle, 1)
 
 namespace percept::runtimes {
 
 using Row = void (*)(Node&);
 
 namespace table {
-#define PERCEPT_DECLARE_ROW(name) void name(Node& node);
+#define PERCEPT_DECLARE_ROW(name, results) void name(Node& node);
 PERCEPT_FOR_EACH_ROW(PERCEPT_DECLARE_ROW)
 #undef PERCEPT_DECLARE_ROW
 }  // namespace table

@@ -141,7 +141,7 @@ bool publish(const char* name, TVMFFISafeCallType function) {
 
 }  // namespace
 
-#define PERCEPT_FUNCTION(name)                                                                     \
+#define PERCEPT_FUNCTION(name, results)                                                            \
   extern "C" PERCEPT_EXPORT int __tvm_ffi_##name(void*, const TVMFFIAny* arguments, int32_t count, \
                                                  TVMFFIAny* result) {                              \
     return call(#name, table::name, arguments, count, result);                                     \

@@ -24,7 +24,7 @@ BLOCKS = [
     ("page", "code"), [pytest.param(*b, id=b[0]) for b in BLOCKS if "import " in b[1]]
 )
 def test_example_runs(page, code):
-    exec(compile(code, page, "exec"), {})
+    exec(compile(code, page, "exec"), {"__name__": "example"})
 
 
 def test_signatures_are_the_real_ones():

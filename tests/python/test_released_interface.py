@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 import torch
 
+import percept_runtimes
 import torch_percept as tp
 from torch_percept import compat, io
 
@@ -45,7 +46,7 @@ def signatures():
         for m in pkgutil.iter_modules(compat.__path__)
         if not m.name.startswith("_")
     ]
-    for module in (tp, tp.nn, io, *drop_ins):
+    for module in (tp, tp.nn, tp.onnx, tp.tvm, io, percept_runtimes, *drop_ins):
         for name in module.__all__:
             member, path = getattr(module, name), f"{module.__name__}.{name}"
             if callable(member):

@@ -3,10 +3,10 @@
 import json
 from typing import Any
 
-import percept_runtimes
 import torch
 from torch import Tensor
 
+import percept_runtimes
 from torch_percept._export import decomposing, nodes
 from torch_percept._export.lowering import keeps_kernels, setting
 
@@ -16,20 +16,27 @@ __all__ = ["from_exported_program"]
 # It only ever stands in a graph, between the decomposition and the import.
 _library = torch.library.Library("percept_relax", "DEF")
 _library.define(
-    "percept_node(str name, Tensor[] inputs, str attributes, SymInt[][] shapes, str[] dtypes) -> Tensor[]"
+    "percept_node(str name, Tensor[] inputs, str attributes, SymInt[][] shapes, str[] dtypes) "
+    "-> Tensor[]"
 )
 
 
-@torch.library.register_fake("percept_relax::percept_node", lib=_library)
 def _results(name: str, inputs: list[Tensor], attributes: str, shapes: Any, dtypes: Any) -> Any:
-    return [inputs[0].new_empty(s, dtype=getattr(torch, t)) for s, t in zip(shapes, dtypes, strict=True)]
+    return [
+        inputs[0].new_empty(s, dtype=getattr(torch, t)) for s, t in zip(shapes, dtypes, strict=True)
+    ]
+
+
+torch.library.register_fake("percept_relax::percept_node", _results, lib=_library)
 
 
 def _emit(
     name: str, inputs: list[Tensor], attributes: nodes.Attributes, like: list[Tensor]
 ) -> list[Tensor]:
     shapes, dtypes = [x.shape for x in like], [str(x.dtype).removeprefix("torch.") for x in like]
-    return torch.ops.percept_relax.percept_node(name, inputs, json.dumps(attributes), shapes, dtypes)
+    return torch.ops.percept_relax.percept_node(
+        name, inputs, json.dumps(attributes), shapes, dtypes
+    )
 
 
 def _convert(node: torch.fx.Node, importer: Any) -> Any:
@@ -59,4 +66,6 @@ def from_exported_program(program: torch.export.ExportedProgram, **options: Any)
     converters = {"percept_node.default": _convert} | options.pop("custom_convert_map", {})
     options |= {"custom_convert_map": converters, "run_ep_decomposition": False}
     # The lookups in one pyramid then share its channels-last levels.
-    return relax.transform.EliminateCommonSubexpr()(frontend.from_exported_program(program, **options))
+    return relax.transform.EliminateCommonSubexpr()(
+        frontend.from_exported_program(program, **options)
+    )

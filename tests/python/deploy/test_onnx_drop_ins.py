@@ -64,7 +64,9 @@ def of_stereo(f1, f2, flow):
         igev.Combined_Geo_Encoding_Volume(f1, f2, volume, 2, 1)(disparity, columns),
         igev.context_upsample(disparity, f1[:, :9].repeat(1, 1, 2, 2)),
         foundation_stereo.build_gwc_volume(f1, f2, 2, 2),
-        foundation_stereo.Combined_Geo_Encoding_Volume(f1, f2, volume, 1, search)(disparity, columns),
+        foundation_stereo.Combined_Geo_Encoding_Volume(f1, f2, volume, 1, search)(
+            disparity, columns
+        ),
         crestereo.AGCL(f1, f2)(flow, None, iter_mode=True),
         crestereo.AGCL(f1, f2, lambda a, b: (b, a))(flow, f1[:, :9].repeat(1, 2, 1, 1)),
         unimatch.correlation_softmax_depth(f1, f2, *cameras, 1 + flow.abs(), False, True)[0],

@@ -14,13 +14,12 @@ from support.routes import assert_agree, either_exporter, either_form, run_onnx,
 from torch_percept._export import lookups
 
 # Of the operators that TensorRT 10 lists, those that our forms and the exporters use.
-LISTED = set(
-    """Abs Add And Atan AveragePool BatchNormalization Cast CastLike Clip Concat Constant
+LISTED = """Abs Add And Atan AveragePool BatchNormalization Cast CastLike Clip Concat Constant
     ConstantOfShape Conv DepthToSpace Div Equal Exp Expand Flatten Floor Gather GatherElements
     Greater GreaterOrEqual GridSample Identity If InstanceNormalization IsNaN LeakyRelu Less MatMul
-    Max Min Mod Mul Neg Not Or Pad Range Reciprocal ReduceProd ReduceSum Relu Reshape ScatterElements Shape Sigmoid
-    Sign Size Slice Softmax Split Squeeze Sub TopK Transpose Unsqueeze Where Xor""".split()
-)
+    Max Min Mod Mul Neg Not Or Pad Range Reciprocal ReduceProd ReduceSum Relu Reshape
+    ScatterElements Shape Sigmoid Sign Size Slice Softmax Split Squeeze Sub TopK Transpose Unsqueeze
+    Where Xor"""
 
 
 def check_graph(model, kernels):
@@ -28,7 +27,7 @@ def check_graph(model, kernels):
     ours = [node for node in model.graph.node if node.domain == tp.onnx.DOMAIN]
     assert bool(ours) == kernels
     if not kernels:
-        assert {node.op_type for node in model.graph.node} <= LISTED
+        assert {node.op_type for node in model.graph.node} <= set(LISTED.split())
 
 
 def check_at_another_size(case, dynamo, kernels):
@@ -93,7 +92,11 @@ def test_both_ways_to_look_up(dynamo, pairs_per_value, monkeypatch):
         return function(query, [maps], coords, (0, 1), padding="border", **options)
 
     def make(edges, height):
-        tensors = torch.randn(2, 4, 3, 5), torch.randn(3, 4, height, 7), 9 * torch.rand(edges, 2, 2, 3, 5) - 2
+        tensors = (
+            torch.randn(2, 4, 3, 5),
+            torch.randn(3, 4, height, 7),
+            9 * torch.rand(edges, 2, 2, 3, 5) - 2,
+        )
         return [*tensors, *torch.randint(-1, 4, (2, edges))]
 
     model = to_onnx(look_up, make(4, 6), dynamo=dynamo, varying=[(0,), (0, 2), (0,), (0,), (0,)])
@@ -151,7 +154,11 @@ def test_half_precision_layouts_and_writing_in_place(dynamo, kernels):
 @either_exporter
 @pytest.mark.parametrize(
     ("name", "route"),
-    [("voxelize", r"onnx\.kernels\(\)"), ("stereo_match", r"onnx\.kernels\(\)"), ("oriented_nms", "AOTInductor")],
+    [
+        ("voxelize", r"onnx\.kernels\(\)"),
+        ("stereo_match", r"onnx\.kernels\(\)"),
+        ("oriented_nms", "AOTInductor"),
+    ],
 )
 def test_an_operator_without_a_form_names_the_next_route(name, route, dynamo):
     case = next(case for case in PLAIN if case.function.__name__ == name)

@@ -1,6 +1,7 @@
 """The custom-operator library, on models that no exporter wrote."""
 
 import random
+import re
 from pathlib import Path
 
 import numpy as np
@@ -28,7 +29,10 @@ def model_of(kind, inputs, shapes=None, results=1, **attributes):
     graph = helper.make_graph(
         [helper.make_node(kind, names, outputs, domain=tp.onnx.DOMAIN, **attributes)],
         kind,
-        [described(*each) for each in zip(names, inputs, shapes or [None] * len(names), strict=True)],
+        [
+            described(*each)
+            for each in zip(names, inputs, shapes or [None] * len(names), strict=True)
+        ],
         [described(name, inputs[0]) for name in outputs],
     )
     versions = [helper.make_opsetid("", 20), helper.make_opsetid(tp.onnx.DOMAIN, 1)]
@@ -54,7 +58,12 @@ MAP = zeros(1, 4, 5, 6)
         ("correlation", [["n", 4, 9, "w"]] * 2, {"stride": [2, 3]}, ["n", 1, 1, 5, ...]),
         ("warp", [[2, "c", 9, 9], [2, 2, "h", "w"]], {"padding": "border"}, [2, "c", "h", "w"]),
         ("convex_upsample", [["n", 2, "h", 5], ["n", 36, "h", 5]], {}, ["n", 2, ..., 10]),
-        ("lookup_volume", [[1, 1, 3, "w"], [1, 2, "d", 3, "w"]], {"strides": [2.0]}, [1, 18, 3, "w"]),
+        (
+            "lookup_volume",
+            [[1, 1, 3, "w"], [1, 2, "d", 3, "w"]],
+            {"strides": [2.0]},
+            [1, 18, 3, "w"],
+        ),
     ],
 )
 def test_shapes_are_inferred(kind, shapes, attributes, expected):
@@ -79,13 +88,17 @@ def test_shapes_are_inferred(kind, shapes, attributes, expected):
         ("warp", [MAP, zeros(1, 2, 5, 6)], {"padding": "wrap"}, "'zeros' or 'border', got 'wrap'"),
         ("concat_cost_volume", [MAP] * 2, {}, "disparities must be an integer, got nothing"),
         ("pyramid_lookup", [MAP, zeros(1, 2, 5, 6)], {}, "number of levels must be from 1"),
-        ("stereo_match", [zeros(1, 1, 5, 6)] * 2, {"max_disparity": 3}, "result"),
-        ("voxelize", [zeros(9, 4)], {"voxel_size": [1.0, 1.0]}, "voxel_size must be 3 numbers"),
+        ("voxelize", [zeros(9, 4)], {"results": 3, "voxel_size": [1.0, 1.0]}, "voxel_size must be 3 numbers"),
     ],
 )
 def test_a_bad_model_gives_our_message(kind, inputs, options, message, is_shaped):
     with pytest.raises(Exception, match=rf"ONNXRuntimeError.*{kind}: .*{message}"):
         run(kind, inputs, is_shaped, **options)
+
+
+def test_too_few_results_are_refused():
+    with pytest.raises(Exception, match=r"output size 1 not in range \[min=2"):
+        run("stereo_match", [zeros(1, 1, 5, 6)] * 2, True, max_disparity=3)
 
 
 def saved_models():
@@ -100,7 +113,7 @@ def test_a_model_of_each_version_still_runs(path):
 
 def test_the_newest_saved_model_has_every_operator():
     table = (Path(__file__).parents[3] / "runtimes/table/table.h").read_text(encoding="utf-8")
-    rows = {line.split("(")[1].split(")")[0] for line in table.splitlines() if line.startswith("  ROW(")}
+    rows = set(re.findall(r"  ROW\((\w+),", table))
     nodes = onnx.load(saved_models()[-1]).graph.node
     assert {node.op_type for node in nodes if node.domain == tp.onnx.DOMAIN} == rows
 
@@ -113,7 +126,10 @@ def test_any_node_runs_or_is_refused():
         attributes = {each.name: helper.get_attribute_value(each) for each in node.attribute}
         for name in chance.sample(sorted(attributes), min(len(attributes), chance.randrange(2))):
             attributes[name] = chance.choice([-1, 0, 2, 2**62, 0.5, [2, 1], [1e30] * 3, "zeros"])
-        shape = [chance.choice([0, 1, 2, 2, 3]) for _ in range(chance.choice([0, 1, 2, 3, 4, 4, 4, 5, 7]))]
+        shape = [
+            chance.choice([0, 1, 2, 2, 3])
+            for _ in range(chance.choice([0, 1, 2, 3, 4, 4, 4, 5, 7]))
+        ]
         inputs = [zeros(*shape) for _ in node.input]
         try:
             run(node.op_type, inputs, chance.random() < 0.5, results=len(node.output), **attributes)
@@ -129,7 +145,8 @@ import sys, numpy, onnxruntime, percept_runtimes
 options = onnxruntime.SessionOptions()
 options.register_custom_ops_library(percept_runtimes.onnxruntime_library())
 ones = numpy.ones((1, 4, 5, 6), "f")
-volume, = onnxruntime.InferenceSession({str(tmp_path / "model.onnx")!r}, options).run(None, dict(x0=ones, x1=ones))
+session = onnxruntime.InferenceSession({str(tmp_path / "model.onnx")!r}, options)
+volume, = session.run(None, dict(x0=ones, x1=ones))
 print(volume.mean(), "libtorch" in open("/proc/self/maps").read())
 """)
     assert result.stdout.split() == ["4.0", "False"], result.stderr

@@ -116,7 +116,8 @@ sys.modules["torch"] = None
 import numpy as np, percept_runtimes, tvm_ffi
 percept = tvm_ffi.load_module(percept_runtimes.tvm_library())
 left = np.random.default_rng(0).integers(256, size=(1, 1, 40, 60), dtype="u1")
-disparity, valid = map(np.from_dlpack, percept.stereo_match(left, np.roll(left, -7, 3), "max_disparity", 15))
+results = percept.stereo_match(left, np.roll(left, -7, 3), "max_disparity", 15)
+disparity, valid = map(np.from_dlpack, results)
 print(np.median(disparity[valid]).round(), "libtorch" in open("/proc/self/maps").read())
 """,
         CUDA_VISIBLE_DEVICES="",

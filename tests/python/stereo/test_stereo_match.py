@@ -74,7 +74,9 @@ def test_a_search_may_start_anywhere(device, shift, search):
     columns = torch.arange(WIDTH, device=device)
     matches = columns - shift
     margin = 4 + 2  # the census reaches so far, and then the vote
-    assert valid[:, (matches.minimum(columns) >= margin) & (matches.maximum(columns) < WIDTH - margin)].all()
+    assert valid[
+        :, (matches.minimum(columns) >= margin) & (matches.maximum(columns) < WIDTH - margin)
+    ].all()
     assert not valid[:, (matches < 0) | (matches >= WIDTH)].any()
 
 
@@ -157,7 +159,10 @@ IMAGE = torch.zeros(1, 3, 4, 6)
         ({"min_disparity": -4090}, "max_disparity must be .*-4090.* 5.*got 8"),
         ({"min_disparity": 2**62}, "min_disparity must be"),
         ({"paths": 5}, "paths must be 4 or 8, got 5"),
-        (dict.fromkeys(["left", "right"], torch.zeros(1, 1, 1, 32769)), "columns of left must be at most 32768"),
+        (
+            dict.fromkeys(["left", "right"], torch.zeros(1, 1, 1, 32769)),
+            "columns of left must be at most 32768",
+        ),
     ],
 )
 def test_bad_arguments(changes, message):

@@ -61,7 +61,9 @@ def session(model, threads=1):
 
 
 def run_onnx(model, inputs, threads=1):
-    feed = {x.name: inputs[int(x.name[1:])].detach().contiguous().numpy() for x in model.graph.input}
+    feed = {
+        x.name: inputs[int(x.name[1:])].detach().contiguous().numpy() for x in model.graph.input
+    }
     return [torch.from_numpy(x) for x in session(model, threads).run(None, feed)]
 
 
@@ -73,7 +75,9 @@ def to_relax(function, inputs, varying=None):
     program = torch.export.export(model, tuple(inputs), dynamic_shapes=_open_sizes(varying))
     executable = tvm.compile(tp.tvm.from_exported_program(program), "llvm")
     main = tvm.relax.VirtualMachine(executable, tvm.cpu())["main"]
-    return lambda *x: [torch.from_dlpack(y) for y in main(*(tvm.runtime.tensor(t.numpy()) for t in x))]
+    return lambda *x: [
+        torch.from_dlpack(y) for y in main(*(tvm.runtime.tensor(t.numpy()) for t in x))
+    ]
 
 
 def assert_agree(actual, expected):

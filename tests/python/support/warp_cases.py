@@ -11,7 +11,9 @@ from support.case import Case, coordinates, offsets
 
 def _patches(library, image, grid, step=3, **options):
     """The points are some of a map of coordinates."""
-    return library.sample_patches(image, grid[:, :, ::step, ::step].flatten(2).transpose(1, 2), **options)
+    return library.sample_patches(
+        image, grid[:, :, ::step, ::step].flatten(2).transpose(1, 2), **options
+    )
 
 
 def _weighted(library, image, root, flow, **options):

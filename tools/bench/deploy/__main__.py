@@ -20,8 +20,16 @@ _TOLERANCE = 1e-4  # relative, after a whole network
 
 # For RAFT at a size: a route, what of it, and its most as a share of the stock export's.
 _TARGETS = {
-    (440, 1024): [("onnx", "seconds", 1.2), ("onnx", "peak", 1.2), ("onnx-kernels", "seconds", 1 / 1.25)],
-    (1080, 1920): [("onnx", "seconds", 1.2), ("onnx", "peak", 1.2), ("onnx-kernels", "peak", 1 / 4)],
+    (440, 1024): [
+        ("onnx", "seconds", 1.2),
+        ("onnx", "peak", 1.2),
+        ("onnx-kernels", "seconds", 1 / 1.25),
+    ],
+    (1080, 1920): [
+        ("onnx", "seconds", 1.2),
+        ("onnx", "peak", 1.2),
+        ("onnx-kernels", "peak", 1 / 4),
+    ],
 }
 
 
@@ -40,11 +48,15 @@ def measure(route: Route, model: models.Model, device: str) -> Outcome:
         np.savez(f"{folder}/inputs.npz", *(x.numpy() for x in model.inputs))
         worker = [sys.executable, "-m", "bench.deploy.worker", shipment.runner, device, folder]
         seconds, peak = map(float, subprocess.check_output([*worker, *shipment.files]).split())
-        sizes = (sum(x.stat().st_size for x in each) for each in (shipment.files, shipment.libraries))
+        sizes = (
+            sum(x.stat().st_size for x in each) for each in (shipment.files, shipment.libraries)
+        )
         return Outcome(list(np.load(f"{folder}/results.npz").values()), seconds, peak, *sizes)
 
 
-def compare(title: str, runs: dict[str, tuple[Route, models.Model]], device: str) -> dict[str, Outcome]:
+def compare(
+    title: str, runs: dict[str, tuple[Route, models.Model]], device: str
+) -> dict[str, Outcome]:
     print(f"\n{title:24}        ms   peak MB  model MB  libraries MB  difference")
     outcomes: dict[str, Outcome] = {}
     for name, (route, model) in runs.items():
@@ -62,7 +74,9 @@ def compare(title: str, runs: dict[str, tuple[Route, models.Model]], device: str
 
 
 def against_the_stock_export(size: tuple[int, int]) -> None:
-    runs: dict[str, tuple[Route, models.Model]] = {"stock": (standard_onnx, models.raft(*size, is_stock=True))}
+    runs: dict[str, tuple[Route, models.Model]] = {
+        "stock": (standard_onnx, models.raft(*size, is_stock=True))
+    }
     runs |= {name: (ROUTES[name], models.raft(*size)) for name in ("onnx", "onnx-kernels")}
     outcomes = compare(f"raft_small {size[0]}x{size[1]}", runs, "cpu")
     for name, what, limit in _TARGETS[size]:
@@ -75,13 +89,21 @@ def main() -> None:
     parts = ["raft", "centerpoint", "440", "1080"]
     parser = argparse.ArgumentParser(prog="bench.deploy", description=__doc__)
     parser.add_argument("--routes", nargs="+", choices=list(ROUTES), default=list(ROUTES))
-    parser.add_argument("--parts", nargs="+", choices=parts, default=parts, help="the last two need ONNX Runtime alone, and 1080 takes 16 GB")
+    parser.add_argument(
+        "--parts",
+        nargs="+",
+        choices=parts,
+        default=parts,
+        help="the last two need ONNX Runtime alone, and 1080 takes 16 GB",
+    )
     options = parser.parse_args()
     for device in ["cpu", "cuda"] if tp.cuda_available() else ["cpu"]:
         names = [x for x in options.routes if device == "cpu" or not x.startswith("onnx")]
         for part, model in (("raft", models.raft(128, 256)), ("centerpoint", models.centerpoint())):
             if part in options.parts:
-                compare(f"{part}, {device}", {name: (ROUTES[name], model) for name in names}, device)
+                compare(
+                    f"{part}, {device}", {name: (ROUTES[name], model) for name in names}, device
+                )
     for size in _TARGETS:
         if str(size[0]) in options.parts:
             against_the_stock_export(size)

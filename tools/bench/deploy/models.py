@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 import torch_percept as tp
+from torch_percept.compat.torchvision import CorrBlock
 
 _GRID = (0.4, 0.4, 8.0), (-51.2, -51.2, -5.0, 51.2, 51.2, 3.0)
 _CELLS = 256
@@ -43,8 +44,10 @@ class _LastFlow(nn.Module):
 def raft(height: int, width: int, *, is_stock: bool = False) -> Model:
     torch.manual_seed(0)
     network = torchvision.models.optical_flow.raft_small().eval()
+    if not is_stock:
+        network.corr_block = CorrBlock(radius=network.corr_block.radius)
     images = tuple(torch.rand(1, 3, height, width) for _ in range(2))
-    return Model(images, [_LastFlow(network if is_stock else tp.accelerate(network)).eval()])
+    return Model(images, [_LastFlow(network).eval()])
 
 
 class Voxels(nn.Module):
@@ -62,7 +65,7 @@ class _Detector(nn.Module):
         self.network = nn.Sequential(*layers, nn.Conv2d(32, sum(_HEADS), 1))
 
     def forward(self, voxels: Tensor, coords: Tensor, counts: Tensor) -> tuple[Tensor, ...]:
-        features = self.pillars(tp.pillar_features(voxels, coords, counts, *_GRID)).relu().amax(1)
+        features = self.pillars(tp.pillar_features(voxels, coords, counts, *_GRID)).relu().max(1)[0]
         canvas = tp.scatter_pillars(features, functional.pad(coords, (1, 0)), 1, (_CELLS, _CELLS))
         heads = self.network(canvas).split(list(_HEADS), 1)
         return tp.decode_centers(*heads, cell_size=0.8, origin=-51.2, top_k=100)

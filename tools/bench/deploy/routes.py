@@ -46,7 +46,8 @@ def aot_inductor(model: Model, folder: Path, device: str) -> Shipment:
 
 
 def _onnx(model: Model, folder: Path, keeps: list[bool]) -> Shipment:
-    files, values = [], model.inputs
+    files: list[Path] = []
+    values = model.inputs
     for stage, keeps_kernels in zip(model.stages, keeps, strict=True):
         files.append(folder / f"{len(files)}.onnx")
         with tp.onnx.kernels() if keeps_kernels else nullcontext():
@@ -72,8 +73,12 @@ def relax(model: Model, folder: Path, device: str) -> Shipment:
     host = tvm.target.Target({"kind": "llvm", "mcpu": tvm.target.codegen.llvm_get_system_cpu()})
     target = tvm.target.Target.from_device(tvm.cuda()) if device == "cuda" else host
     tvm.compile(module, target).export_library(str(folder / "model.so"))
-    runtime = _libraries("apache-tvm", "libtvm_runtime.so") + _libraries("apache-tvm-ffi", "libtvm_ffi.so")
-    return Shipment("relax", [folder / "model.so"], [*runtime, Path(percept_runtimes.tvm_library())])
+    runtime = _libraries("apache-tvm", "libtvm_runtime.so") + _libraries(
+        "apache-tvm-ffi", "libtvm_ffi.so"
+    )
+    return Shipment(
+        "relax", [folder / "model.so"], [*runtime, Path(percept_runtimes.tvm_library())]
+    )
 
 
 Route = Callable[[Model, Path, str], Shipment]

@@ -25,7 +25,9 @@ def _on_tensors(model: Any, device: str) -> Run:
 
     torch.set_grad_enabled(False)
     torch.backends.cudnn.allow_tf32 = False
-    return lambda inputs: [y.cpu().numpy() for y in model(*(torch.from_numpy(x).to(device) for x in inputs))]
+    return lambda inputs: [
+        y.cpu().numpy() for y in model(*(torch.from_numpy(x).to(device) for x in inputs))
+    ]
 
 
 def eager(files: list[str], device: str) -> Run:

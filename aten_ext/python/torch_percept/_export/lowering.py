@@ -108,7 +108,9 @@ def lower(exporter: Exporter, op: Any, args: tuple[Any, ...], kwargs: dict[str, 
         raise _refusal(name)
     if arguments.get("padded") is False:
         if not exporter.allows_counted_sizes:
-            raise NotImplementedError(f"{name} needs padded=True here: the data cannot decide a size")
+            raise NotImplementedError(
+                f"{name} needs padded=True here: the data cannot decide a size"
+            )
         return _without_padding(name, lower(exporter, op, (), arguments | {"padded": True}))
 
     def node(public: str, **given: Any) -> Any:

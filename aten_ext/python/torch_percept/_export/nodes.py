@@ -94,4 +94,5 @@ NODES: dict[str, Callable[..., Any]] = {
     "_correlation": _correlation,
     "_lookup": _lookup,
     "_group_norm_act": _group_norm_act,
-} | {name: _itself(name) for name in _PUBLIC.split()}
+    **{name: _itself(name) for name in _PUBLIC.split()},
+}

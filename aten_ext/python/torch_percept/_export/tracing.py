@@ -48,7 +48,7 @@ class _Exporter:
                     value.setType(kind.with_sizes([None] * x.dim()))
                 return made
 
-        return list(Node.apply(*inputs))
+        return list(Node.apply(*inputs))  # type: ignore[no-untyped-call]
 
 
 def is_active() -> bool:

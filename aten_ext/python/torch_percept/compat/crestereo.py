@@ -69,5 +69,7 @@ class AGCL:
         if self.att is None:
             return self.fmap1, self.fmap2
         tokens = self.att(transposed(self.fmap1.flatten(2)), transposed(self.fmap2.flatten(2)))
-        left, right = (channels_last(unflattened(transposed(x), 2, self.fmap1.shape[2:])) for x in tokens)
+        left, right = (
+            channels_last(unflattened(transposed(x), 2, self.fmap1.shape[2:])) for x in tokens
+        )
         return left, right

@@ -129,7 +129,9 @@ def global_correlation_softmax(
 ) -> tuple[Tensor, Tensor]:
     """Flow [B, 2, H, W] and probabilities [B, H * W, H * W]. The way back doubles B."""
     logits = transposed(feature0.flatten(2)) @ feature1.flatten(2) * _scale(feature0)
-    probabilities = (torch.cat([logits, transposed(logits)]) if pred_bidir_flow else logits).softmax(2)
+    probabilities = (
+        torch.cat([logits, transposed(logits)]) if pred_bidir_flow else logits
+    ).softmax(2)
     centres = pixels(feature0[:1])
     matches = probabilities @ centres[0].flatten(1).T.to(probabilities.dtype)
     return unflattened(transposed(matches), 2, feature0.shape[2:]) - centres, probabilities
