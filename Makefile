@@ -90,6 +90,8 @@ test-ops:
 	cmake --build $(BUILD)-ops --target percept_tests
 	ctest --test-dir $(BUILD)-ops --parallel $(JOBS) --output-on-failure $(CTEST)
 
+# Without a GPU, compiling for one would only make the first run longer.
+demo: PERCEPT_CUDA := $(if $(filter file,$(origin PERCEPT_CUDA)),$(if $(shell command -v nvidia-smi),AUTO,OFF),$(PERCEPT_CUDA))
 demo: package
 	$(BIN)/torch-percept stereo
 

@@ -1,10 +1,9 @@
-// box_iou_bev, nms_bev and nms_circle.
-#include "ops/lidar/boxes.h"
-
+// Overlaps, points in boxes, and suppression.
 #include <percept/lidar.h>
 
 #include "aten_ext/bridge.h"
 #include "aten_ext/registration.h"
+#include "ops/lidar/solids.h"
 
 namespace percept {
 namespace aten {
@@ -18,6 +17,24 @@ Tensor overlaps(const Tensor& a, const Tensor& b) {
   Tensor out = empty_result(shape, a.options());
   compute_on(out, [&](Context& context) {
     ops::box_iou_bev::run(context, view_of<2>(a), view_of<2>(b), view_of<2>(out));
+  });
+  return out;
+}
+
+Tensor solid_overlaps(const Tensor& a, const Tensor& b, bool aligned) {
+  const auto shape = ops::box_iou_3d::checked_shape<Tensors>(a, b, aligned);
+  Tensor out = empty_result(shape, a.options());
+  compute_on(out, [&](Context& context) {
+    ops::box_iou_3d::run(context, view_of<2>(a), view_of<2>(b), view_of<2>(out), aligned);
+  });
+  return out;
+}
+
+Tensor first_boxes(const Tensor& points, const Tensor& boxes) {
+  const auto shape = ops::points_in_boxes::checked_shape<Tensors>(points, boxes);
+  Tensor out = empty_result(shape, points.options().dtype(at::kInt));
+  compute_on(out, [&](Context& context) {
+    ops::points_in_boxes::run(context, view_of<3>(points), view_of<3>(boxes), view_of<2>(out));
   });
   return out;
 }
@@ -43,6 +60,13 @@ constexpr auto by_distance =
 
 TORCH_LIBRARY_FRAGMENT(percept, m) {
   Operator(m, "box_iou_bev(Tensor a, Tensor b) -> Tensor").kernel<overlaps>().no_gradient();
+  Operator(m, "box_iou_3d(Tensor a, Tensor b, *, bool aligned=False) -> Tensor")
+      .kernel<solid_overlaps>()
+      .no_gradient();
+  Operator(m, "points_in_boxes(Tensor points, Tensor boxes) -> Tensor")
+      .kernel<first_boxes>()
+      .no_gradient()
+      .batch_first();
   Operator(m,
            "nms_bev(Tensor boxes, Tensor scores, float iou_threshold, "
            "Tensor? labels=None, *, bool padded=False) -> Tensor")
@@ -61,6 +85,16 @@ TORCH_LIBRARY_FRAGMENT(percept, m) {
 at::Tensor box_iou_bev(const at::Tensor& a, const at::Tensor& b) {
   static const auto op = aten::find_operator<decltype(box_iou_bev)>("percept::box_iou_bev");
   return op.call(a, b);
+}
+
+at::Tensor box_iou_3d(const at::Tensor& a, const at::Tensor& b, bool aligned) {
+  static const auto op = aten::find_operator<decltype(box_iou_3d)>("percept::box_iou_3d");
+  return op.call(a, b, aligned);
+}
+
+at::Tensor points_in_boxes(const at::Tensor& points, const at::Tensor& boxes) {
+  static const auto op = aten::find_operator<decltype(points_in_boxes)>("percept::points_in_boxes");
+  return op.call(points, boxes);
 }
 
 at::Tensor nms_bev(const at::Tensor& boxes, const at::Tensor& scores, double iou_threshold,

@@ -24,13 +24,24 @@ std::array<double, 2> x_and_y(const char* name, Doubles values) {
 std::tuple<Tensor, Tensor, Tensor> decode(const Tensor& heatmap, const Tensor& offset,
                                           const Tensor& height, const Tensor& dims,
                                           const Tensor& rotation, Doubles cell_size, Doubles origin,
-                                          std::int64_t top_k,
-                                          const std::optional<Tensor>& velocity) {
+                                          std::int64_t top_k, const std::optional<Tensor>& velocity,
+                                          std::string_view sizes, std::string_view yaw,
+                                          bool variance, bool one_class, Doubles score_thresholds,
+                                          Doubles distance_bins, Doubles yaw_norm_thresholds) {
   const struct {
     const Tensor &heatmap, &offset, &height, &dims, &rotation;
     Tensor velocity;
   } heads{heatmap, offset, height, dims, rotation, velocity.value_or(Tensor())};
-  const centers::Params params{x_and_y("cell_size", cell_size), x_and_y("origin", origin), top_k};
+  const centers::Params params{x_and_y("cell_size", cell_size),
+                               x_and_y("origin", origin),
+                               top_k,
+                               centers::sizes_named(sizes),
+                               centers::yaw_named(yaw),
+                               variance,
+                               one_class,
+                               score_thresholds,
+                               distance_bins,
+                               yaw_norm_thresholds};
   const auto shape = centers::checked_shape<Tensors>(heads, params);
   const auto options =
       heatmap.options().dtype(c10::promoteTypes(heatmap.scalar_type(), at::kFloat));
@@ -48,12 +59,16 @@ std::tuple<Tensor, Tensor, Tensor> decode(const Tensor& heatmap, const Tensor& o
 TORCH_LIBRARY_FRAGMENT(percept, m) {
   Operator(
       m,
-      "decode_centers(Tensor heatmap, Tensor offset, Tensor height, Tensor dims, Tensor rotation, "
-      "*, float[2] cell_size, float[2] origin, int top_k=500, Tensor? velocity=None) -> "
+      "decode_centers.extended(Tensor heatmap, Tensor offset, Tensor height, Tensor dims, Tensor "
+      "rotation, "
+      "*, float[2] cell_size, float[2] origin, int top_k=500, Tensor? velocity=None, "
+      "str sizes='lwh', str yaw='sin_cos', bool variance=False, bool one_class=False, "
+      "float[] score_thresholds=[], float[] distance_bins=[], float[] yaw_norm_thresholds=[]) -> "
       "(Tensor boxes, Tensor scores, Tensor labels)")
       .kernel<decode>()
       .no_gradient()
-      .batch_first();
+      .batch_first()
+      .released_with(9);
 }
 
 }  // namespace
@@ -63,8 +78,20 @@ std::tuple<at::Tensor, at::Tensor, at::Tensor> decode_centers(
     const at::Tensor& heatmap, const at::Tensor& offset, const at::Tensor& height,
     const at::Tensor& dims, const at::Tensor& rotation, aten::Doubles cell_size,
     aten::Doubles origin, std::int64_t top_k, const std::optional<at::Tensor>& velocity) {
-  static const auto op = aten::find_operator<decltype(decode_centers)>("percept::decode_centers");
-  return op.call(heatmap, offset, height, dims, rotation, cell_size, origin, top_k, velocity);
+  return decode_centers(heatmap, offset, height, dims, rotation, cell_size, origin, top_k, velocity,
+                        {});
+}
+
+std::tuple<at::Tensor, at::Tensor, at::Tensor> decode_centers(
+    const at::Tensor& heatmap, const at::Tensor& offset, const at::Tensor& height,
+    const at::Tensor& dims, const at::Tensor& rotation, aten::Doubles cell_size,
+    aten::Doubles origin, std::int64_t top_k, const std::optional<at::Tensor>& velocity,
+    const DecodeOptions& o) {
+  static const auto op =
+      aten::find_operator<decltype(aten::decode)>("percept::decode_centers.extended");
+  return op.call(heatmap, offset, height, dims, rotation, cell_size, origin, top_k, velocity,
+                 o.sizes, o.yaw, o.variance, o.one_class, o.score_thresholds, o.distance_bins,
+                 o.yaw_norm_thresholds);
 }
 
 }  // namespace percept

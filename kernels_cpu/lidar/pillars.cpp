@@ -32,9 +32,10 @@ void decorate(const dispatch::PillarFeaturesArgs& args, std::int64_t pillar) {
   for (int i = 0; i < count; ++i, point += features, out += width) {
     for (std::int64_t f = 3; f < features; ++f) out[f] = point[f];
     for (int axis = 0; axis < 3; ++axis) {
-      out[axis] = point[axis];
+      const auto offset = static_cast<Real>(point[axis] - centre[axis]);
+      out[axis] = axis < args.relative_axes ? offset : point[axis];
       out[features + axis] = static_cast<Real>(point[axis] - mean[axis]);
-      out[features + 3 + axis] = static_cast<Real>(point[axis] - centre[axis]);
+      if (features + 3 + axis < width) out[features + 3 + axis] = offset;
     }
   }
   std::fill_n(out, (args.out.size[1] - count) * width, Real(0));

@@ -37,7 +37,8 @@ __global__ void __launch_bounds__(kThreads)
   Real* out = p.out.at<Real>(pillar);
   int i = lane;
   for (; i - lane < count * width; i += kWarp) {
-    const int point = i / width, column = i % width, added = column - features;
+    const int point = i / width, column = i % width;
+    const int added = column < p.relative_axes ? column + 3 : column - features;
     const double less = __shfl_sync(kAllLanes, origin, added);
     const Real value =
         point < count ? points[point * features + (added < 0 ? column : added % 3)] : 0;

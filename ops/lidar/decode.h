@@ -4,6 +4,7 @@
 #include <percept/ops/lidar.h>
 
 #include <cmath>
+#include <string_view>
 
 #include "dispatch/stubs/lidar/decode.h"
 #include "ops/layout.h"
@@ -11,6 +12,21 @@
 namespace percept::ops::decode_centers {
 
 inline constexpr char kName[] = "decode_centers";
+
+inline Sizes sizes_named(std::string_view name) {
+  Checks(kName).that(name == "lwh" || name == "wlh", "sizes must be 'lwh' or 'wlh', got '", name,
+                     "'");
+  return name == "lwh" ? Sizes::kLwh : Sizes::kWlh;
+}
+
+inline Yaw yaw_named(std::string_view name) {
+  Checks(kName).that(name == "sin_cos" || name == "cos_sin" || name == "autoware",
+                     "yaw must be 'sin_cos', 'cos_sin' or 'autoware', got '", name, "'");
+  return name == "sin_cos" ? Yaw::kSinCos : name == "cos_sin" ? Yaw::kCosSin : Yaw::kAutoware;
+}
+
+// `classes` is absent while it is symbolic.
+void check_gates(const Params& params, std::optional<std::int64_t> classes);
 
 // `heads` has the members of Heads, as F's tensors.
 template <class F>
@@ -24,7 +40,8 @@ ShapeOf<F, 3> checked_shape(const auto& heads, const Params& params) {
     check.rank(head, 4, "[B, channels, H, W]");
     check.floating(head);
     check.same_device(head, logits);
-    check.size_is(head, 1, channels, contents);
+    check.size_is(head, 1, params.variance ? 2 * channels : channels,
+                  params.variance ? "values and their variances" : contents);
     check.same_size(head, logits, 0, "batch size");
     check.same_size(head, logits, 2, "height");
     check.same_size(head, logits, 3, "width");
@@ -41,7 +58,8 @@ ShapeOf<F, 3> checked_shape(const auto& heads, const Params& params) {
                pair);
   }
   check.in_range("top_k", params.top_k, 0, dispatch::kMaxTopK);
-  return {logits.size(0), params.top_k, has_velocity ? 9 : 7};
+  check_gates(params, F::known(logits.size(1)));
+  return {logits.size(0), params.top_k, (has_velocity ? 9 : 7) * (params.variance ? 2 : 1)};
 }
 
 }  // namespace percept::ops::decode_centers

@@ -3,14 +3,14 @@
 namespace percept::ops::pillar_features {
 
 Shape<3> result_shape(const View<3>& voxels, const View<2>& coords, const View<1>& counts,
-                      const VoxelGrid& grid) {
-  return checked_shape<Views>(voxels, coords, counts, grid);
+                      const VoxelGrid& grid, const Layout& layout) {
+  return checked_shape<Views>(voxels, coords, counts, grid, layout);
 }
 
 void run(Context& context, const View<3>& voxels, const View<2>& coords, const View<1>& counts,
-         const View<3>& out, const VoxelGrid& grid) {
+         const View<3>& out, const VoxelGrid& grid, const Layout& layout) {
   const Call call(context);
-  check_result(Checks(kName), {"out", out}, result_shape(voxels, coords, counts, grid),
+  check_result(Checks(kName), {"out", out}, result_shape(voxels, coords, counts, grid, layout),
                voxels.dtype);
   if (out.numel() == 0) return;
   View<2> cells = coords;  // without a batch column
@@ -26,7 +26,8 @@ void run(Context& context, const View<3>& voxels, const View<2>& coords, const V
                                   dense_as(context, DType::kInt32, cells).at<const std::int32_t>(),
                                   dense_as(context, DType::kInt32, counts).at<const std::int32_t>(),
                                   {low[0], low[1], low[2]},
-                                  {step[0], step[1], step[2]}});
+                                  {step[0], step[1], step[2]},
+                                  layout.relative ? static_cast<int>(layout.center_axes) : 0});
   copy_unless_same(context, exact, out);
 }
 

@@ -39,6 +39,14 @@ void check_point_features(const Checks<F>& check, Named<F> points) {
   check.size_at_most(points, 0, dispatch::kMaxPoints, "length");
 }
 
+template <class F>
+void check_points(const Checks<F>& check, Named<F> points) {
+  check.rank(points, 2, "[N, F]");
+  check.that(F::dtype(points.tensor) == DType::kFloat32, points.name, " must be float32, got ",
+             F::type_name(points.tensor));
+  check_point_features(check, points);
+}
+
 namespace voxelize {
 
 inline constexpr char kName[] = "voxelize";
@@ -46,10 +54,7 @@ inline constexpr char kName[] = "voxelize";
 template <class F>
 ShapeOf<F, 3> checked_shape(TensorOf<F> points, const Params& params) {
   const Checks<F> check(kName);
-  check.rank({"points", points}, 2, "[N, F]");
-  check.that(F::dtype(points) == DType::kFloat32, "points must be float32, got ",
-             F::type_name(points));
-  check_point_features(check, {"points", points});
+  check_points(check, {"points", points});
   checked_grid(kName, params.grid);
   check.in_range("max_points", params.max_points, 1, kMaxVoxelPoints);
   check.in_range("max_voxels", params.max_voxels, 1, INT32_MAX);
@@ -64,7 +69,7 @@ inline constexpr char kName[] = "pillar_features";
 
 template <class F>
 ShapeOf<F, 3> checked_shape(TensorOf<F> voxels, TensorOf<F> coords, TensorOf<F> counts,
-                            const VoxelGrid& grid) {
+                            const VoxelGrid& grid, const Layout& layout) {
   const Checks<F> check(kName);
   const Named<F> input{"voxels", voxels}, cells{"coords", coords}, sizes{"counts", counts};
   check.rank(input, 3, "[V, max_points, F]");
@@ -81,7 +86,8 @@ ShapeOf<F, 3> checked_shape(TensorOf<F> voxels, TensorOf<F> coords, TensorOf<F> 
     check.same_device(integers, input);
   }
   checked_grid(kName, grid);
-  return {input.size(0), input.size(1), input.size(2) + dispatch::kAddedFeatures};
+  const int axes = check.in_range("center_axes", layout.center_axes, 2, 3);
+  return {input.size(0), input.size(1), input.size(2) + (3 + axes)};
 }
 
 }  // namespace pillar_features

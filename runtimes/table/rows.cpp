@@ -6,8 +6,9 @@
 #include "ops/cost_volume/lookup_correlation.h"
 #include "ops/lidar/boxes.h"
 #include "ops/lidar/decode.h"
+#include "ops/lidar/points.h"
 #include "ops/lidar/scatter.h"
-#include "ops/lidar/voxels.h"
+#include "ops/lidar/solids.h"
 #include "ops/norm/batch_norm.h"
 #include "ops/norm/group_norm.h"
 #include "ops/sampling/upsample.h"
@@ -237,6 +238,25 @@ void group_norm_act(Node& node) {
   });
 }
 
+void merge_sweeps(Node& node) {
+  namespace op = ops::merge_sweeps;
+  const auto in = node.inputs<2>();
+  const auto clouds = node.list();
+  const double radius = node.value_or("ego_radius", 0.0);
+  const Tensor out =
+      node.result(op::checked_shape<Tensors>(clouds, in[0], in[1], radius), DType::kFloat32);
+  node.run(
+      [&](Context& context) { op::run(context, views_of<2>(clouds), in[0], in[1], out, radius); });
+}
+
+void point_cells(Node& node) {
+  namespace op = ops::point_cells;
+  const auto in = node.inputs<1>();
+  const ops::VoxelGrid grid = grid_of(node);
+  const Tensor out = node.result(op::checked_shape<Tensors>(in[0], grid), DType::kInt32);
+  node.run([&](Context& context) { op::run(context, in[0], out, grid); });
+}
+
 void voxelize(Node& node) {
   namespace op = ops::voxelize;
   const auto in = node.inputs<1>();
@@ -255,8 +275,11 @@ void pillar_features(Node& node) {
   namespace op = ops::pillar_features;
   const auto in = node.inputs<3>();
   const ops::VoxelGrid grid = grid_of(node);
-  const Tensor out = node.result(op::checked_shape<Tensors>(in[0], in[1], in[2], grid), in[0].type);
-  node.run([&](Context& context) { op::run(context, in[0], in[1], in[2], out, grid); });
+  op::Layout p;
+  node.read("center_axes", p.center_axes).read("relative", p.relative);
+  const Tensor out =
+      node.result(op::checked_shape<Tensors>(in[0], in[1], in[2], grid, p), in[0].type);
+  node.run([&](Context& context) { op::run(context, in[0], in[1], in[2], out, grid, p); });
 }
 
 // The sizes come as those of an empty tensor, so that they can vary and still be inferred.
@@ -278,6 +301,14 @@ void decode_centers(Node& node) {
   } in{all[0], all[1], all[2], all[3], all[4], all[5]};
   op::Params p{};
   node.require("cell_size", p.cell_size).require("origin", p.origin).read("top_k", p.top_k);
+  node.read("variance", p.variance).read("one_class", p.one_class);
+  p.sizes = op::sizes_named(node.value_or<string>("sizes", "lwh"));
+  p.yaw = op::yaw_named(node.value_or<string>("yaw", "sin_cos"));
+  Reals scores_from, bins, norms_from;
+  node.read("score_thresholds", scores_from)
+      .read("distance_bins", bins)
+      .read("yaw_norm_thresholds", norms_from);
+  p.score_thresholds = scores_from, p.distance_bins = bins, p.yaw_norm_thresholds = norms_from;
   const auto shape = op::checked_shape<Tensors>(in, p);
   const Tensor boxes = node.result(shape, ops::real_type(in.heatmap.dtype()));
   const Tensor scores = node.result(std::span(shape).first(2), boxes.type);
@@ -292,6 +323,21 @@ void box_iou_bev(Node& node) {
   namespace op = ops::box_iou_bev;
   const auto in = node.inputs<2>();
   const Tensor out = node.result(op::checked_shape<Tensors>(in[0], in[1]), in[0].type);
+  node.run([&](Context& context) { op::run(context, in[0], in[1], out); });
+}
+
+void box_iou_3d(Node& node) {
+  namespace op = ops::box_iou_3d;
+  const auto in = node.inputs<2>();
+  const bool aligned = node.value_or("aligned", false);
+  const Tensor out = node.result(op::checked_shape<Tensors>(in[0], in[1], aligned), in[0].type);
+  node.run([&](Context& context) { op::run(context, in[0], in[1], out, aligned); });
+}
+
+void points_in_boxes(Node& node) {
+  namespace op = ops::points_in_boxes;
+  const auto in = node.inputs<2>();
+  const Tensor out = node.result(op::checked_shape<Tensors>(in[0], in[1]), DType::kInt32);
   node.run([&](Context& context) { op::run(context, in[0], in[1], out); });
 }
 

@@ -21,11 +21,15 @@
   ROW(semi_global, 1)             \
   ROW(batch_norm_act, 1)          \
   ROW(group_norm_act, 1)          \
+  ROW(merge_sweeps, 1)            \
+  ROW(point_cells, 1)             \
   ROW(voxelize, 3)                \
   ROW(pillar_features, 1)         \
   ROW(scatter_pillars, 1)         \
   ROW(decode_centers, 3)          \
   ROW(box_iou_bev, 1)             \
+  ROW(box_iou_3d, 1)              \
+  ROW(points_in_boxes, 1)         \
   ROW(nms_bev, 1)                 \
   ROW(nms_circle, 1)
 

@@ -6,9 +6,18 @@
 
 #include <cstdint>
 #include <optional>
+#include <string_view>
 #include <tuple>
 
 namespace percept {
+
+// Clouds [N, F], poses [sweeps, 3 or 4, 4] and lags [sweeps] -> [all N, F + 1].
+PERCEPT_API at::Tensor merge_sweeps(at::TensorList clouds, const at::Tensor& poses,
+                                    const at::Tensor& lags, double ego_radius = 0);
+
+// points [N, F] -> each one's (z, y, x), or -1s.
+PERCEPT_API at::Tensor point_cells(const at::Tensor& points, at::ArrayRef<double> voxel_size,
+                                   at::ArrayRef<double> point_range);
 
 // points [N, F] -> voxels [V, max_points, F], coords [V, 3] as (z, y, x), and counts [V].
 // `voxel_size` is (x, y, z), and `point_range` the low corner and then the high one.
@@ -20,6 +29,11 @@ PERCEPT_API std::tuple<at::Tensor, at::Tensor, at::Tensor> voxelize(
 PERCEPT_API at::Tensor pillar_features(const at::Tensor& voxels, const at::Tensor& coords,
                                        const at::Tensor& counts, at::ArrayRef<double> voxel_size,
                                        at::ArrayRef<double> point_range);
+// -> [V, max_points, F + 3 + center_axes].
+PERCEPT_API at::Tensor pillar_features(const at::Tensor& voxels, const at::Tensor& coords,
+                                       const at::Tensor& counts, at::ArrayRef<double> voxel_size,
+                                       at::ArrayRef<double> point_range, std::int64_t center_axes,
+                                       bool relative);
 
 // features [V, C] and coords [V, 4] as (b, z, y, x) -> [B, C, ny, nx]. `grid_size` is (ny, nx).
 PERCEPT_API at::Tensor scatter_pillars(const at::Tensor& features, const at::Tensor& coords,
@@ -32,6 +46,23 @@ PERCEPT_API std::tuple<at::Tensor, at::Tensor, at::Tensor> decode_centers(
     const at::Tensor& dims, const at::Tensor& rotation, at::ArrayRef<double> cell_size,
     at::ArrayRef<double> origin, std::int64_t top_k = 500,
     const std::optional<at::Tensor>& velocity = {});
+
+struct DecodeOptions {
+  std::string_view sizes = "lwh", yaw = "sin_cos";
+  bool variance = false, one_class = false;
+  at::ArrayRef<double> score_thresholds = {}, distance_bins = {}, yaw_norm_thresholds = {};
+};
+PERCEPT_API std::tuple<at::Tensor, at::Tensor, at::Tensor> decode_centers(
+    const at::Tensor& heatmap, const at::Tensor& offset, const at::Tensor& height,
+    const at::Tensor& dims, const at::Tensor& rotation, at::ArrayRef<double> cell_size,
+    at::ArrayRef<double> origin, std::int64_t top_k, const std::optional<at::Tensor>& velocity,
+    const DecodeOptions& options);
+
+// [N, 7] and [M, 7] -> [N, M], or [N, 1]. A box is (x, y, z, length, width, height, yaw).
+PERCEPT_API at::Tensor box_iou_3d(const at::Tensor& a, const at::Tensor& b, bool aligned = false);
+
+// points [B, N, 3 or more] and such boxes [B, M, 7] -> each point's first box, or -1.
+PERCEPT_API at::Tensor points_in_boxes(const at::Tensor& points, const at::Tensor& boxes);
 
 // [N, 5] and [M, 5] -> [N, M]. A box is (x, y, length, width, yaw).
 PERCEPT_API at::Tensor box_iou_bev(const at::Tensor& a, const at::Tensor& b);

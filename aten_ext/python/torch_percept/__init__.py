@@ -19,13 +19,18 @@ from torch_percept._cost_volume import (
     groupwise_cost_volume,
     sample_cost_volume,
 )
+from torch_percept._dynamic_voxels import reduce_voxels
 from torch_percept._export import hooks as _hooks  # noqa: F401
 from torch_percept._lidar import (
+    box_iou_3d,
     box_iou_bev,
     decode_centers,
+    merge_sweeps,
     nms_bev,
     nms_circle,
     pillar_features,
+    point_cells,
+    points_in_boxes,
     scatter_pillars,
     voxelize,
 )
@@ -54,6 +59,7 @@ __all__ = [
     "StereoPyramid",
     "accelerate",
     "batch_norm_act",
+    "box_iou_3d",
     "box_iou_bev",
     "concat_cost_volume",
     "convex_upsample",
@@ -70,6 +76,7 @@ __all__ = [
     "kmeans",
     "lookup_correlation",
     "lookup_volume",
+    "merge_sweeps",
     "ncut_eigenvectors",
     "nms_bev",
     "nms_circle",
@@ -78,6 +85,9 @@ __all__ = [
     "oriented_nms",
     "parabola_smooth",
     "pillar_features",
+    "point_cells",
+    "points_in_boxes",
+    "reduce_voxels",
     "sample_cost_volume",
     "sample_patches",
     "scatter_pillars",

@@ -1,4 +1,4 @@
-"""The stages around a CenterPoint network. Only `scatter_pillars` has a gradient."""
+"""The stages around a lidar detector."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -17,9 +17,32 @@ def _listed(values: Sequence[float] | Tensor) -> Sequence[float]:
     return values.tolist() if isinstance(values, Tensor) else values
 
 
+@scripts_as("merge_sweeps")
+def merge_sweeps(
+    clouds: Sequence[Tensor], poses: Tensor, lags: Tensor, *, ego_radius: float = 0.0
+) -> Tensor:
+    """Several clouds as one, [all N, F + 1], with each point's time lag last.
+
+    Args:
+        clouds: Each [N, F] in float32, beginning with x, y and z.
+        poses: [sweeps, 3 or 4, 4], from each cloud's frame to the result's.
+        lags: [sweeps].
+        ego_radius: Where the lag is not 0, points with |x| and |y| under this become NaN.
+    """
+    return ops.merge_sweeps(clouds, poses, lags, ego_radius=ego_radius)
+
+
+@scripts_as("point_cells")
+def point_cells(
+    points: Tensor, voxel_size: Sequence[float], point_range: Sequence[float]
+) -> Tensor:
+    """Each point's cell as int32 (z, y, x), or −1s where `voxelize` would drop it."""
+    return ops.point_cells(points, _listed(voxel_size), _listed(point_range))
+
+
 @scripts_as("voxelize")
 def voxelize(
-    points: Tensor,
+    points: Tensor | Sequence[Tensor],
     voxel_size: Sequence[float],
     point_range: Sequence[float],
     max_points: int,
@@ -30,7 +53,8 @@ def voxelize(
     """Groups points by cell. Voxels are numbered by first appearance and keep their first points.
 
     Args:
-        points: [N, F] in float32, beginning with x, y and z.
+        points: [N, F] in float32, beginning with x, y and z. Or a list of such clouds, each with
+            its own `max_voxels`; the coords are then (b, z, y, x).
         voxel_size: (x, y, z).
         point_range: The low (x, y, z), and then the high.
         padded: Gives `max_voxels` rows, and does not wait for the GPU.
@@ -39,7 +63,14 @@ def voxelize(
         Voxels [V, max_points, F], int32 coords [V, 3] as (z, y, x), and int32 counts [V].
     """
     grid = _listed(voxel_size), _listed(point_range)
-    return ops.voxelize(points, *grid, max_points, max_voxels, padded=padded)
+    if not isinstance(points, (list, tuple)):
+        return ops.voxelize(points, *grid, max_points, max_voxels, padded=padded)
+    if not points:
+        raise RuntimeError("voxelize: points must have at least one cloud, got an empty list")
+    each = [ops.voxelize(cloud, *grid, max_points, max_voxels, padded=padded) for cloud in points]
+    voxels, coords, counts = zip(*each, strict=True)
+    with_item = [torch.nn.functional.pad(x, (1, 0), value=item) for item, x in enumerate(coords)]
+    return torch.cat(voxels), torch.cat(with_item), torch.cat(counts)
 
 
 @scripts_as("pillar_features")
@@ -49,9 +80,23 @@ def pillar_features(
     counts: Tensor,
     voxel_size: Sequence[float],
     point_range: Sequence[float],
+    *,
+    center_axes: int = 3,
+    relative: bool = False,
 ) -> Tensor:
-    """[V, max_points, F + 6]: each point, its xyz less the pillar's mean, and less its centre."""
-    return ops.pillar_features(voxels, coords, counts, _listed(voxel_size), _listed(point_range))
+    """Each point, its xyz less the pillar's mean, and less its centre.
+
+    Args:
+        center_axes: 3, or 2 to leave out the last column, z less the centre's.
+        relative: Those offsets from the centre also replace the point's own coordinates.
+
+    Returns:
+        [V, max_points, F + 3 + center_axes].
+    """
+    grid = _listed(voxel_size), _listed(point_range)
+    return ops.pillar_features(
+        voxels, coords, counts, *grid, center_axes=center_axes, relative=relative
+    )
 
 
 @scripts_as("scatter_pillars")
@@ -79,16 +124,60 @@ def decode_centers(
     origin: float | Sequence[float],
     top_k: int = 500,
     velocity: Tensor | None = None,
+    sizes: str = "lwh",
+    yaw: str = "sin_cos",
+    variance: bool = False,
+    one_class: bool = False,
+    score_thresholds: Sequence[float] = (),
+    distance_bins: Sequence[float] = (),
+    yaw_norm_thresholds: Sequence[float] = (),
 ) -> tuple[Tensor, Tensor, Tensor]:
     """The best classes and cells of head outputs [B, ·, H, W]. The two pairs are (x, y).
 
+    Args:
+        sizes: The order in `dims`: "lwh" or "wlh".
+        yaw: What `rotation` holds: "sin_cos", "cos_sin" or "autoware".
+        variance: Each head but the heat map goes on with the logarithms of its variances.
+        one_class: Only each cell's best class is a candidate.
+        score_thresholds: The least score of each class, for one distance bin after another.
+        distance_bins: Where each bin ends. Nothing beyond the last is a candidate.
+        yaw_norm_thresholds: For each class, the least length of the sine and cosine.
+
     Returns:
-        Boxes [B, top_k, 7] as (x, y, z, the three sides, yaw), followed by the velocity if there
-        is one; scores [B, top_k], best first; and int64 labels [B, top_k].
+        Boxes [B, top_k, 7] as (x, y, z, length, width, height, yaw), followed by the velocity and
+        the variances if there are any; scores [B, top_k], best first; and int64 labels [B, top_k].
+        Where the last four arguments leave too few candidates, the labels are −1.
     """
-    heads = (heatmap, offset, height, dims, rotation)
-    size, corner = pair(cell_size), pair(origin)
-    return ops.decode_centers(*heads, cell_size=size, origin=corner, top_k=top_k, velocity=velocity)
+    return ops.decode_centers(
+        heatmap,
+        offset,
+        height,
+        dims,
+        rotation,
+        cell_size=pair(cell_size),
+        origin=pair(origin),
+        top_k=top_k,
+        velocity=velocity,
+        sizes=sizes,
+        yaw=yaw,
+        variance=variance,
+        one_class=one_class,
+        score_thresholds=_listed(score_thresholds),
+        distance_bins=_listed(distance_bins),
+        yaw_norm_thresholds=_listed(yaw_norm_thresholds),
+    )
+
+
+@scripts_as("box_iou_3d")
+def box_iou_3d(a: Tensor, b: Tensor, *, aligned: bool = False) -> Tensor:
+    """[N, M] from decoded boxes [N, 7] and [M, 7]; or [N, 1], of each row's pair, if `aligned`."""
+    return ops.box_iou_3d(a, b, aligned=aligned)
+
+
+@scripts_as("points_in_boxes")
+def points_in_boxes(points: Tensor, boxes: Tensor) -> Tensor:
+    """int32 [B, N]: the first of `boxes` [B, M, 7] around each of `points` [B, N, 3], or −1."""
+    return ops.points_in_boxes(points, boxes)
 
 
 @scripts_as("box_iou_bev")

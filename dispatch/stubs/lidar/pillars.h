@@ -8,15 +8,14 @@
 
 namespace percept::dispatch {
 
-inline constexpr int kAddedFeatures = 6;
-
 // Appends xyz less the pillar's mean, and less its cell's centre. Both are taken in double, which
 // keeps the digits of a cloud far from the origin.
 struct PillarFeaturesArgs {
-  View<3> voxels, out;         // contiguous, float32 or float64: [V, P, F] and [V, P, F + 6]
+  View<3> voxels, out;         // contiguous, float32 or float64: [V, P, F] and [V, P, F + 5 or 6]
   const std::int32_t* coords;  // [V, 3] as (z, y, x)
   const std::int32_t* counts;  // clamped to 0 to P
   double low[3], step[3];
+  int relative_axes = 0;  // the first columns, which repeat the offsets from the centre
 
   PERCEPT_HOST_DEVICE int count(std::int64_t pillar) const {
     const int given = counts[pillar], most = static_cast<int>(voxels.size[1]);

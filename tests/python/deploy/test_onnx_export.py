@@ -14,7 +14,8 @@ from support.routes import assert_agree, either_exporter, either_form, run_onnx,
 from torch_percept._export import lookups
 
 # Of the operators that TensorRT 10 lists, those that our forms and the exporters use.
-LISTED = """Abs Add And Atan AveragePool BatchNormalization Cast CastLike Clip Concat Constant
+LISTED = """Abs Add And ArgMax Atan AveragePool BatchNormalization Cast CastLike Clip Concat
+    Constant
     ConstantOfShape Conv DepthToSpace Div Equal Exp Expand Flatten Floor Gather GatherElements
     Greater GreaterOrEqual GridSample Identity If InstanceNormalization IsNaN LeakyRelu Less MatMul
     Max Min Mod Mul Neg Not Or Pad Range Reciprocal ReduceProd ReduceSum Relu Reshape

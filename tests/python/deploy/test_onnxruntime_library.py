@@ -88,7 +88,12 @@ def test_shapes_are_inferred(kind, shapes, attributes, expected):
         ("warp", [MAP, zeros(1, 2, 5, 6)], {"padding": "wrap"}, "'zeros' or 'border', got 'wrap'"),
         ("concat_cost_volume", [MAP] * 2, {}, "disparities must be an integer, got nothing"),
         ("pyramid_lookup", [MAP, zeros(1, 2, 5, 6)], {}, "number of levels must be from 1"),
-        ("voxelize", [zeros(9, 4)], {"results": 3, "voxel_size": [1.0, 1.0]}, "voxel_size must be 3 numbers"),
+        (
+            "voxelize",
+            [zeros(9, 4)],
+            {"results": 3, "voxel_size": [1.0, 1.0]},
+            "voxel_size must be 3 numbers",
+        ),
     ],
 )
 def test_a_bad_model_gives_our_message(kind, inputs, options, message, is_shaped):

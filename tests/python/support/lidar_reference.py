@@ -58,7 +58,7 @@ def decode_centers(heads, cell_size, origin, top_k):
     return tuple(map(torch.stack, (boxes, scores, labels)))
 
 
-def _polygons(boxes):
+def polygons(boxes):
     x, y, length, width, yaw = boxes.T[..., None]
     corners = np.array([1, -1, -1, 1]) * length / 2 + 1j * np.array([1, 1, -1, -1]) * width / 2
     corners = corners * np.exp(1j * yaw) + x + 1j * y
@@ -70,7 +70,7 @@ def paired_iou(a, b):
     # GEOS can miss the whole overlap of edges that differ by rounding; on a grid it is robust.
     unit = np.maximum(a[:, 2:4].max(1), b[:, 2:4].max(1))[:, None]
     a, b = (np.c_[(x[:, :2] - a[:, :2]) / unit, x[:, 2:4] / unit, x[:, 4]] for x in (a, b))
-    first, second = _polygons(a), _polygons(b)
+    first, second = polygons(a), polygons(b)
     common = shapely.area(shapely.intersection(first, second, grid_size=2.0**-46))
     return torch.from_numpy(common / (shapely.area(first) + shapely.area(second) - common))
 
@@ -82,6 +82,24 @@ def box_iou(a, b):
     rows, columns = (torch.cdist(a[:, :2], b[:, :2]) < reach).nonzero().T
     out[rows, columns] = paired_iou(a[rows], b[columns])
     return out
+
+
+BEV = [0, 1, 3, 4, 6]  # of a box with a height
+
+
+def random_solids(count):
+    return torch.rand(count, 7) * torch.tensor([8, 8, 3, 4, 4, 4, 7]) + 0.1
+
+
+def box_iou_3d(a, b):
+    a, b = a.cpu().double(), b.cpu().double()
+    outlines = polygons(a[:, BEV].numpy())[:, None], polygons(b[:, BEV].numpy())
+    area = torch.from_numpy(shapely.area(shapely.intersection(*outlines)))
+    a = a[:, None]
+    top = torch.minimum(a[..., 2] + a[..., 5] / 2, b[:, 2] + b[:, 5] / 2)
+    bottom = torch.maximum(a[..., 2] - a[..., 5] / 2, b[:, 2] - b[:, 5] / 2)
+    common = area * (top - bottom).clamp(min=0)
+    return common / (a[..., 3:6].prod(2) + b[:, 3:6].prod(1) - common)
 
 
 def greedy(suppresses, scores, labels=None):

@@ -77,7 +77,11 @@ def padded_pillars(x: list[torch.Tensor]):
 
 
 def pillar_features(x: list[torch.Tensor]):
-    return [tp.pillar_features(x[0], x[1], x[2], [0.1, 0.2, 1.0], [-1.0, 0.0, 0.0, 1.0, 1.0, 1.0])]
+    size, limits = [0.1, 0.2, 1.0], [-1.0, 0.0, 0.0, 1.0, 1.0, 1.0]
+    return [
+        tp.pillar_features(x[0], x[1], x[2], size, limits),
+        tp.pillar_features(x[0], x[1], x[2], size, limits, center_axes=2, relative=True),
+    ]
 
 
 def scatter_pillars(x: list[torch.Tensor]):
@@ -91,6 +95,30 @@ def decode_centers(x: list[torch.Tensor]):
         cell_size=(0.5, 0.25), origin=(-1.0, 2.0), top_k=9, velocity=heads[5],
     )  # fmt: skip
     return [boxes, scores, labels]
+
+
+def decode_gated(x: list[torch.Tensor]):
+    heads = x[0].split([2, 4, 2, 6, 4, 4], 1)
+    boxes, scores, labels = tp.decode_centers(
+        heads[0], heads[1], heads[2], heads[3], heads[4],
+        cell_size=(0.5, 0.25), origin=(-1.0, 2.0), top_k=20, velocity=heads[5], sizes="wlh",
+        yaw="autoware", variance=True, one_class=True, score_thresholds=[0.5, 0.25, 0.75, 0.5],
+        distance_bins=[2.5, 3.5], yaw_norm_thresholds=[0.5, 1.0],
+    )  # fmt: skip
+    return [boxes, scores, labels]
+
+
+def merge_sweeps(x: list[torch.Tensor]):
+    points = tp.merge_sweeps([x[0], x[1]], x[2], x[3])
+    return [points, tp.point_cells(points, [0.1, 0.2, 1.0], [0.0, 0.0, 0.0, 2.0, 2.0, 2.0])]
+
+
+def solids(x: list[torch.Tensor]):
+    return [
+        tp.box_iou_3d(x[0][0], x[1][0]),
+        tp.box_iou_3d(x[0][0], x[0][1], aligned=True),
+        tp.points_in_boxes(x[1], x[0]),
+    ]
 
 
 def box_iou_bev(x: list[torch.Tensor]):
@@ -140,13 +168,23 @@ DEPLOYED = [
         has_gradient=True,
     ),
     PlainCase(decode_centers, lambda n: [torch.randn(n, 13, 6, 7)]),
+    PlainCase(decode_gated, lambda n: [torch.randn(n, 22, 6, 7)]),
+    PlainCase(
+        merge_sweeps,
+        lambda n: [torch.rand(n, 4), torch.rand(n + 9, 4), torch.rand(2, 3, 4), torch.rand(2)],
+    ),
+    PlainCase(solids, lambda n: [torch.rand(2, n, 7), torch.rand(2, n + 17, 7)]),
     PlainCase(box_iou_bev, lambda n: [torch.rand(n, 5), torch.rand(n + 17, 5)]),
     PlainCase(nms, detections, synchronises=True),
     PlainCase(padded_nms, detections),
     PlainCase(stereo_match, stereo_pair),
     PlainCase(semi_global, lambda n: [torch.rand(2, 11, n, 70)]),
 ]
-STANDARD = [x for x in DEPLOYED if x.function in (pillar_features, scatter_pillars, decode_centers)]
+STANDARD = [
+    x
+    for x in DEPLOYED
+    if x.function in (pillar_features, scatter_pillars, decode_centers, decode_gated)
+]
 
 PLAIN = [
     *DEPLOYED,

@@ -53,7 +53,8 @@ class Work:
         if high is not None and high <= low:
             raise UsageError(f"--max-disparity is {high}; it must be above the minimum, {low}")
         self._calibration = None if arguments.calib is None else Calibration.parse(arguments.calib)
-        self._inputs = Inputs(filter(None, [*inputs, self._calibration and self._calibration.path]))
+        calibration_file = self._calibration.path if self._calibration else None
+        self._inputs = Inputs(filter(None, [*inputs, calibration_file]))
         self.device = choose_device(arguments.device)
         self.total = Score()
 

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 from torch.utils._pytree import tree_leaves, tree_map, tree_map_only
 
-from torch_percept._export import lidar, lookups, nodes, norms, sampling, shifts
+from torch_percept._export import decoding, lidar, lookups, nodes, norms, sampling, shifts
 from torch_percept._loader import ops
 
 # Each takes the operator's arguments by name, with floating tensors of at least 32 bits.
@@ -33,7 +33,7 @@ FORMS: dict[str, Callable[..., Any]] = {
     "_group_norm_act": norms.group_norm_act,
     "pillar_features": lidar.pillar_features,
     "scatter_pillars": lidar.scatter_pillars,
-    "decode_centers": lidar.decode_centers,
+    "decode_centers": decoding.decode_centers,
 }
 
 # Whether operators become nodes, where they can.

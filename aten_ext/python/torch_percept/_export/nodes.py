@@ -31,8 +31,6 @@ def signature(name: str, arguments: dict[str, Any]) -> tuple[list[Tensor], Attri
     if name == "scatter_pillars":
         sizes = arguments.pop("batch_size"), 0, *arguments.pop("grid_size")
         arguments["sizes"] = like.new_zeros(sizes)
-    if name == "decode_centers":
-        arguments |= {key: (arguments[key] * 2)[:2] for key in ("cell_size", "origin")}
 
     schema = getattr(torch.ops.percept, name).default._schema
     optional = {each.name for each in schema.arguments if str(each.type) == "Optional[Tensor]"}
@@ -87,7 +85,8 @@ def _itself(name: str) -> Callable[..., Any]:
 
 _PUBLIC = """lookup_correlation groupwise_cost_volume concat_cost_volume lookup_volume
     convex_upsample sample_patches warp splat stereo_match semi_global batch_norm_act voxelize
-    pillar_features scatter_pillars decode_centers box_iou_bev nms_bev nms_circle"""
+    pillar_features scatter_pillars decode_centers box_iou_bev nms_bev nms_circle merge_sweeps
+    point_cells box_iou_3d points_in_boxes"""
 
 # Each takes a Node, and the operator's arguments by name.
 NODES: dict[str, Callable[..., Any]] = {

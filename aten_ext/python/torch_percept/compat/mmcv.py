@@ -1,15 +1,38 @@
-"""Replaces `mmcv.ops.correlation`."""
+"""Replaces the correlation and the lidar operators of `mmcv.ops`."""
 
 from torch import Tensor
 
 from torch_percept._cost_volume import IntOrPair
 from torch_percept._settings import describe_settings
+from torch_percept.compat._mmcv_lidar import (
+    DynamicScatter,
+    Voxelization,
+    box_iou_rotated,
+    boxes_iou3d,
+    dynamic_scatter,
+    nms3d,
+    nms_rotated,
+    points_in_boxes_part,
+    voxelization,
+)
 from torch_percept.compat.spatial_correlation_sampler import (
     SpatialCorrelationSampler,
     spatial_correlation_sample,
 )
 
-__all__ = ["Correlation", "CorrelationFunction"]
+__all__ = [
+    "Correlation",
+    "CorrelationFunction",
+    "DynamicScatter",
+    "Voxelization",
+    "box_iou_rotated",
+    "boxes_iou3d",
+    "dynamic_scatter",
+    "nms3d",
+    "nms_rotated",
+    "points_in_boxes_part",
+    "voxelization",
+]
 
 
 def _patch_size(max_displacement: int) -> int:

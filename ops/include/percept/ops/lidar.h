@@ -4,6 +4,7 @@
 #include <percept/ops/views.h>
 
 #include <functional>
+#include <span>
 
 namespace percept::ops {
 
@@ -11,6 +12,20 @@ struct VoxelGrid {
   std::array<double, 3> voxel_size;   // (x, y, z)
   std::array<double, 6> point_range;  // the low corner, and then the high one
 };
+
+// Float32 clouds [N, F], their poses [sweeps, 3 or 4, 4] and lags [sweeps] -> [all N, F + 1].
+namespace merge_sweeps {
+using Clouds = std::span<const View<2>>;
+PERCEPT_EXPORT Shape<2> result_shape(Clouds clouds, const View<3>& poses, const View<1>& lags);
+PERCEPT_EXPORT void run(Context& context, Clouds clouds, const View<3>& poses, const View<1>& lags,
+                        const View<2>& out, double ego_radius = 0);
+}  // namespace merge_sweeps
+
+// Float32 points [N, F] -> int32 [N, 3], as (z, y, x).
+namespace point_cells {
+PERCEPT_EXPORT void run(Context& context, const View<2>& points, const View<2>& coords,
+                        const VoxelGrid& grid);
+}  // namespace point_cells
 
 // Groups float32 points [N, F] by cell.
 namespace voxelize {
@@ -34,12 +49,18 @@ PERCEPT_EXPORT void run(Context& context, const View<2>& points,
                         const Params& params);
 }  // namespace voxelize
 
-// voxels [V, P, F], integer coords [V, 3 or 4] and counts [V] -> [V, P, F + 6].
+// voxels [V, P, F], integer coords [V, 3 or 4] and counts [V] -> [V, P, F + 3 + center_axes].
 namespace pillar_features {
+struct Layout {
+  std::int64_t center_axes = 3;
+  bool relative = false;  // the offsets from the centre also replace the point's own coordinates
+};
 PERCEPT_EXPORT Shape<3> result_shape(const View<3>& voxels, const View<2>& coords,
-                                     const View<1>& counts, const VoxelGrid& grid);
+                                     const View<1>& counts, const VoxelGrid& grid,
+                                     const Layout& layout = {});
 PERCEPT_EXPORT void run(Context& context, const View<3>& voxels, const View<2>& coords,
-                        const View<1>& counts, const View<3>& out, const VoxelGrid& grid);
+                        const View<1>& counts, const View<3>& out, const VoxelGrid& grid,
+                        const Layout& layout = {});
 }  // namespace pillar_features
 
 // features [V, C] and integer coords [V, 4] as (b, z, y, x) -> a canvas [B, C, ny, nx], whose shape
@@ -57,12 +78,23 @@ struct Heads {
   View<4> heatmap, offset, height, dims, rotation;
   View<4> velocity = {};
 };
+enum class Sizes : std::uint8_t { kLwh, kWlh };
+enum class Yaw : std::uint8_t { kSinCos, kCosSin, kAutoware };
 struct Params {
   std::array<double, 2> cell_size, origin;  // (x, y)
   std::int64_t top_k = 500;
+  Sizes sizes = Sizes::kLwh;
+  Yaw yaw = Yaw::kSinCos;
+  bool variance = false;  // each head has as many channels again, and so has a box
+
+  // The gates. With any of them, the rows that are left over have zeros, and the label -1.
+  bool one_class = false;
+  std::span<const double> score_thresholds = {};     // [distance bins, classes]
+  std::span<const double> distance_bins = {};        // where each ends; by default one, without end
+  std::span<const double> yaw_norm_thresholds = {};  // [classes]
 };
 struct Results {
-  View<3> boxes;   // [B, top_k, 7 or 9]; float64 if the heat map is, else float32
+  View<3> boxes;   // [B, top_k, 7, 9, 14 or 18]; float64 if the heat map is, else float32
   View<2> scores;  // [B, top_k], of that type
   View<2> labels;  // [B, top_k], int64
 };
@@ -76,6 +108,19 @@ PERCEPT_EXPORT void run(Context& context, const Heads& heads, const Results& out
 namespace box_iou_bev {
 PERCEPT_EXPORT void run(Context& context, const View<2>& a, const View<2>& b, const View<2>& out);
 }  // namespace box_iou_bev
+
+// [N, 7] and [M, 7] -> [N, M], or if they are aligned [N, 1]. A box is (x, y, z, length, width,
+// height, yaw), around its centre.
+namespace box_iou_3d {
+PERCEPT_EXPORT void run(Context& context, const View<2>& a, const View<2>& b, const View<2>& out,
+                        bool aligned = false);
+}  // namespace box_iou_3d
+
+// points [B, N, 3 or more] and such boxes [B, M, 7] -> int32 [B, N]: each one's first box, or -1.
+namespace points_in_boxes {
+PERCEPT_EXPORT void run(Context& context, const View<3>& points, const View<3>& boxes,
+                        const View<2>& out);
+}  // namespace points_in_boxes
 
 // Both fill `kept`, which is int64 [N + 1], with the indices that are kept, best first, then with
 // -1, and last with their number. Integer `labels` [N] may be absent.

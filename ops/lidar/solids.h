@@ -1,0 +1,56 @@
+// box_iou_3d and points_in_boxes.
+#pragma once
+
+#include "dispatch/stubs/lidar/voxelize.h"
+#include "ops/lidar/boxes.h"
+
+namespace percept::ops {
+
+template <class F>
+void check_solids(const Checks<F>& check, Named<F> boxes, bool has_batch) {
+  check.rank(boxes, has_batch ? 3 : 2, has_batch ? "[B, M, 7]" : "[N, 7]");
+  check.size_is(boxes, -1, 7, "the columns x, y, z, length, width, height and yaw");
+  check.floating(boxes);
+  check.size_at_most(boxes, -2, dispatch::kMaxBoxes, "number");
+}
+
+namespace box_iou_3d {
+
+inline constexpr char kName[] = "box_iou_3d";
+
+template <class F>
+ShapeOf<F, 2> checked_shape(TensorOf<F> a, TensorOf<F> b, bool aligned) {
+  const Checks<F> check(kName);
+  const Named<F> first{"a", a}, second{"b", b};
+  check_solids(check, first, false);
+  check_solids(check, second, false);
+  check.same_dtype(second, first);
+  check.same_device(second, first);
+  if (!aligned) return {first.size(0), second.size(0)};
+  check.same_size(second, first, 0, "length");
+  return {first.size(0), 1};
+}
+
+}  // namespace box_iou_3d
+
+namespace points_in_boxes {
+
+inline constexpr char kName[] = "points_in_boxes";
+
+template <class F>
+ShapeOf<F, 2> checked_shape(TensorOf<F> points, TensorOf<F> boxes) {
+  const Checks<F> check(kName);
+  const Named<F> cloud{"points", points}, solids{"boxes", boxes};
+  check.rank(cloud, 3, "[B, N, 3 or more]");
+  check.that(F::known(cloud.size(2)).value_or(3) >= 3,
+             "points must have at least x, y and z, got shape ", cloud.sizes());
+  check.floating(cloud);
+  check.size_at_most(cloud, 1, dispatch::kMaxPoints, "number");
+  check_solids(check, solids, true);
+  check.same_size(solids, cloud, 0, "batch size");
+  check.same_device(solids, cloud);
+  return {cloud.size(0), cloud.size(1)};
+}
+
+}  // namespace points_in_boxes
+}  // namespace percept::ops

@@ -1,0 +1,181 @@
+"""Sweeps, batches, pillar layouts and the ways to decode, against loops that follow the manual."""
+
+import itertools
+import math
+
+import pytest
+import torch
+
+import torch_percept as tp
+from support import assert_close, lidar_reference
+
+GRID = (0.5, 0.25, 4.0), (-2.0, -1.0, -2.0, 2.0, 1.0, 2.0)
+
+
+@pytest.mark.parametrize("sweeps", [1, 3, 35])
+def test_sweeps_are_moved_and_get_their_lag(backend, sweeps):
+    clouds = [torch.randn(300 * ((i + 1) % 3), 8)[:, ::2] for i in range(sweeps)]
+    poses, lags = torch.randn(sweeps, 4, 4), torch.arange(sweeps) / 10
+    rows = []
+    for cloud, pose, lag in zip(clouds, poses.double(), lags, strict=True):
+        xyz = (cloud[:, :3].double() @ pose[:3, :3].T + pose[:3, 3]).float()
+        xyz[(cloud[:, :2].abs() < 0.5).all(1) & (lag != 0)] = math.nan
+        rows.append(torch.cat([xyz, cloud[:, 3:], lag.expand(len(cloud), 1)], 1))
+    moved = [x.to(backend) for x in clouds], poses.to(backend), lags.to(backend)
+    merged = tp.merge_sweeps(*moved, ego_radius=0.5).cpu()
+    torch.testing.assert_close(merged, torch.cat(rows), equal_nan=True, rtol=2e-7, atol=0)
+
+
+def test_each_point_has_the_cell_of_its_voxel(backend):
+    points = 1.5 * torch.randn(3000, 4).mul(4).round().div(4)  # many on a cell's edge
+    points[:3, 0] = torch.tensor([math.nan, math.inf, -1e30])
+    cells = ((points[:, :3] - torch.tensor(GRID[1][:3])) / torch.tensor(GRID[0])).floor()
+    is_inside = ((cells >= 0) & (cells < torch.tensor([8, 8, 1]))).all(1, keepdim=True)
+    expected = torch.where(is_inside, cells.flip(1), -1).int()
+    assert torch.equal(tp.point_cells(points.to(backend), *GRID).cpu(), expected)
+
+
+@pytest.mark.parametrize("padded", [False, True])
+def test_a_batch_is_its_clouds_one_after_another(device, padded):
+    clouds = [torch.randn(n, 4, device=device) for n in (200, 0, 9)]
+    voxels, coords, counts = tp.voxelize(clouds, *GRID, 3, 20, padded=padded)
+    for item, cloud in enumerate(clouds):
+        own = coords[:, 0] == item
+        alone = tp.voxelize(cloud, *GRID, 3, 20, padded=padded)
+        assert all(map(torch.equal, (voxels[own], coords[own, 1:], counts[own]), alone))
+
+
+@pytest.mark.parametrize("reduce", ["mean", "max", "sum"])
+def test_dynamic_voxels_and_their_gradients(device, reduce):
+    features = torch.randint(4, (200, 3)).double().requires_grad_()  # with ties
+    coords = torch.randint(-1, 3, (200, 4), dtype=torch.int32)
+    cells = sorted({tuple(row) for row in coords.tolist() if min(row) >= 0})
+    owners = [cells.index(tuple(row)) if min(row) >= 0 else -1 for row in coords.tolist()]
+    function = {"mean": torch.mean, "sum": torch.sum, "max": lambda x, dim: x.max(dim)[0]}[reduce]
+    expected = torch.stack(
+        [function(features[torch.tensor(owners) == i], 0) for i in range(len(cells))]
+    )
+
+    reduced, found, of_points = tp.reduce_voxels(features.to(device), coords.to(device), reduce)
+    assert (found.tolist(), of_points.tolist()) == (list(map(list, cells)), owners)
+    assert_close(reduced, expected)
+    grad = torch.randn_like(expected)
+    assert_close(*(torch.autograd.grad(x.cpu(), features, grad)[0] for x in (reduced, expected)))
+
+
+def test_dynamic_voxels_may_be_none_or_hold_a_nan():
+    features = torch.tensor([[1.0], [math.nan], [2.0]])
+    assert tp.reduce_voxels(features, torch.full((3, 3), -1))[0].shape == (0, 1)
+    assert tp.reduce_voxels(features, torch.zeros(3, 3, dtype=torch.int32))[0].isnan().all()
+
+
+@pytest.mark.parametrize("axes", [2, 3])
+@pytest.mark.parametrize("relative", [False, True])
+def test_pillar_layouts(backend, axes, relative):
+    pillars = tp.voxelize(torch.randn(300, 5), *GRID, 4, 50)
+    expected = lidar_reference.pillar_features(*pillars, *GRID)[:, :, : 8 + axes]
+    if relative:
+        expected[:, :, :axes] = expected[:, :, 8:]
+    pillars = [x.to(backend) for x in pillars]
+    assert_close(tp.pillar_features(*pillars, *GRID, center_axes=axes, relative=relative), expected)
+
+
+def decoded(heads, sizes, yaw, one_class, scores, ends, norms):
+    """Of one image, with cells of (0.5, 0.25) from (-1, 2)."""
+    rows = []
+    for y, x in itertools.product(*map(range, heads[0].shape[2:])):
+        logits, offset, z, dims, turn, speed = (head[0, :, y, x].tolist() for head in heads)
+        place = [(x + offset[0]) / 2 - 1, (y + offset[1]) / 4 + 2]
+        if sizes == "wlh":
+            dims = [dims[i] for i in (1, 0, 2, 4, 3, 5)]
+        sin, cos, sin_log, cos_log = [turn[i] for i in (1, 0, 3, 2)] if yaw == "cos_sin" else turn
+        angle = -math.atan2(sin, cos) - math.pi / 2 if yaw == "autoware" else math.atan2(sin, cos)
+        spread = (cos**2 * math.exp(sin_log) + sin**2 * math.exp(cos_log)) / (sin**2 + cos**2) ** 2
+        box = [*place, z[0], *map(math.exp, dims[:3]), angle, *speed[:2]]
+        box += [math.exp(offset[2]) / 2, math.exp(offset[3]) / 4, *map(math.exp, z[1:] + dims[3:])]
+        box += [spread, *map(math.exp, speed[2:])]
+        ring = sum(math.hypot(*place) >= end for end in ends)
+        for label, logit in enumerate(logits):
+            score = 1 / (1 + math.exp(-logit))
+            if (
+                (not one_class or logit == max(logits))
+                and (not ends or ring < len(ends))
+                and (not scores or score >= scores[3 * ring + label])
+                and (not norms or math.hypot(sin, cos) >= norms[label])
+            ):
+                rows.append((score, label, box))
+    return sorted(rows, reverse=True)
+
+
+@pytest.mark.parametrize(
+    ("sizes", "yaw", "one_class", "scores", "ends", "norms"),
+    [
+        ("lwh", "cos_sin", False, [], [], []),
+        ("wlh", "sin_cos", True, [], [], []),
+        ("lwh", "sin_cos", False, [0.9, 0, 1], [], []),
+        ("lwh", "cos_sin", False, [], [], [2.0, 0, 9]),
+        ("wlh", "autoware", True, [0.5, 0.6, 0.7, 0.8, 0.3, 0.1], [3.0, 4.0], [0.3, 1.0, 0]),
+    ],
+)
+def test_decoding(backend, sizes, yaw, one_class, scores, ends, norms):
+    heads = torch.randn(2, 23, 9, 11).split([3, 4, 2, 6, 4, 4], 1)
+    *others, velocity = (head.to(backend) for head in heads)
+    results = tp.decode_centers(
+        *others,
+        cell_size=(0.5, 0.25),
+        origin=(-1, 2),
+        top_k=120,
+        velocity=velocity,
+        sizes=sizes,
+        yaw=yaw,
+        variance=True,
+        one_class=one_class,
+        score_thresholds=scores,
+        distance_bins=ends,
+        yaw_norm_thresholds=norms,
+    )
+    for item, (boxes, found_scores, labels) in enumerate(zip(*results, strict=True)):
+        rows = decoded([head[item:] for head in heads], sizes, yaw, one_class, scores, ends, norms)
+        rows = (rows + [(0.0, -1, [0.0] * 18)] * 120)[:120]
+        assert labels.tolist() == [row[1] for row in rows]
+        torch.testing.assert_close(found_scores.cpu(), torch.tensor([row[0] for row in rows]))
+        torch.testing.assert_close(boxes.cpu(), torch.tensor([row[2] for row in rows]))
+
+
+def decode(**options):
+    heads = torch.zeros(1, 10, 2, 2).split([2, 2, 1, 3, 2], 1)
+    return tp.decode_centers(*heads, cell_size=1, origin=0, top_k=1, **options)
+
+
+CLOUD, POSE, LAG = torch.zeros(5, 4), torch.eye(4)[None], torch.zeros(1)
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: decode(sizes="hwl"), "sizes must be 'lwh' or 'wlh'"),
+        (lambda: decode(yaw="degrees"), "yaw must be"),
+        (lambda: decode(variance=True), "offset must have values and their variances"),
+        (lambda: decode(score_thresholds=[0.5]), "score_thresholds must have 2 values"),
+        (lambda: decode(score_thresholds=[0.5, 2]), "from 0 to 1, got 2"),
+        (lambda: decode(distance_bins=[9]), "distance_bins need score_thresholds"),
+        (lambda: decode(distance_bins=[9, 8]), "positive and ascend"),
+        (lambda: decode(distance_bins=range(1, 10)), "distance_bins must be from 0 to 8"),
+        (lambda: decode(yaw_norm_thresholds=[1, math.nan]), "at least 0"),
+        (lambda: tp.merge_sweeps([], POSE, LAG), "number of clouds"),
+        (lambda: tp.merge_sweeps([CLOUD, CLOUD], POSE, LAG), "poses must have one entry for each"),
+        (lambda: tp.merge_sweeps([CLOUD, CLOUD[:, :3]], POSE, LAG), "number of features"),
+        (lambda: tp.merge_sweeps([CLOUD], POSE[:, :3, :3], LAG), r"\[sweeps, 3 or 4, 4\]"),
+        (lambda: tp.point_cells(CLOUD.double(), *GRID), "points must be float32"),
+        (lambda: tp.voxelize([], *GRID, 1, 1), "at least one cloud"),
+        (lambda: tp.reduce_voxels(CLOUD, CLOUD), "coords must be integers"),
+        (lambda: tp.reduce_voxels(CLOUD, CLOUD.int(), "min"), "reduce must be"),
+        (
+            lambda: tp.pillar_features(*tp.voxelize(CLOUD, *GRID, 1, 1), *GRID, center_axes=1),
+            "2 to 3",
+        ),
+    ],
+)
+def test_bad_arguments(call, message):
+    with pytest.raises(RuntimeError, match=message):
+        call()

@@ -1,0 +1,12 @@
+cmake_minimum_required(VERSION 3.25)
+project(autoware_centerpoint LANGUAGES CXX)
+if(NOT TARGET percept::ops)
+  find_package(percept REQUIRED COMPONENTS ops OPTIONAL_COMPONENTS ops_cuda)
+endif()
+
+add_executable(autoware_centerpoint main.cpp detector.cpp)
+target_link_libraries(autoware_centerpoint PRIVATE percept::ops)
+if(TARGET percept::ops_cuda)
+  target_link_libraries(autoware_centerpoint PRIVATE percept::ops_cuda)
+  target_compile_definitions(autoware_centerpoint PRIVATE WITH_CUDA)
+endif()
