@@ -2,13 +2,15 @@
 // picks the few that are near, and those are gathered until they fill a vector for the exact
 // overlap.
 //
-// Suppression compares a box only with those that have been kept. A batch of boxes meets the
-// earlier batches' on all threads; its survivors then meet each other in order.
+// Suppression compares a box only with those that have been kept around it. A batch of boxes meets
+// the earlier batches' on all threads; its survivors then meet each other in order.
 #include "dispatch/stubs/lidar/boxes.h"
 
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <span>
+#include <utility>
 
 #include "kernels_cpu/storage.h"
 #include "kernels_cpu/tasks.h"
@@ -117,35 +119,102 @@ void box_iou(const dispatch::BoxIouArgs& args, dispatch::Context& context) {
   });
 }
 
+// Equal squares over the boxes, so many that a typical one keeps a few vectors of them.
+class Districts {
+ public:
+  Districts(const Box* boxes, int count) {
+    double high[2] = {-HUGE_VAL, -HUGE_VAL};
+    for (const Box& box : std::span(boxes, count)) {
+      if (!std::isfinite(box.x + box.y)) continue;
+      low_[0] = std::min(low_[0], box.x), high[0] = std::max(high[0], box.x);
+      low_[1] = std::min(low_[1], box.y), high[1] = std::max(high[1], box.y);
+      longest_reach_ = std::max(longest_reach_, box.reach);
+    }
+    side_ = 1 + static_cast<int>(std::sqrt(count / kBoxes));
+    per_unit_ =
+        1 / std::max(std::max(high[0] - low_[0], high[1] - low_[1]) / side_, 2 * longest_reach_);
+  }
+
+  int count() const { return side_ * side_; }
+  int of(const Box& box) const { return along(1, box.y) * side_ + along(0, box.x); }
+
+  // Whether found(district) for any that could hold a box near this one.
+  template <class Found>
+  bool any_around(const Box& box, const Found& found) const {
+    const double reach = (box.reach + longest_reach_) * (1 + 1e-9);
+    for (int y = along(1, box.y - reach); y <= along(1, box.y + reach); ++y) {
+      for (int x = along(0, box.x - reach); x <= along(0, box.x + reach); ++x) {
+        if (found(y * side_ + x)) return true;
+      }
+    }
+    return false;
+  }
+
+ private:
+  static constexpr int kBoxes = 512;  // before suppression
+
+  int along(int axis, double position) const {
+    const double place = (position - low_[axis]) * per_unit_;
+    return place > 0 ? static_cast<int>(std::min<double>(place, side_ - 1)) : 0;  // NaN too
+  }
+
+  double low_[2] = {HUGE_VAL, HUGE_VAL}, longest_reach_ = 0, per_unit_;
+  int side_;
+};
+
 void nms(const dispatch::NmsArgs& args, dispatch::Context& context) {
   constexpr int kBatch = 256;
-  const BoxList kept(args.count(), context);
-  int total = 0;
-  const auto is_suppressed = [&](const Box& box, std::int64_t index, int from) {
-    const auto is_rival = [&](int other) {
-      return args.labels == nullptr || args.labels[args.kept[other]] == args.labels[index];
-    };
-    if (!args.has_boxes()) return kept.any_near(broadcast(box), from, total, is_rival);
-    return kept.any_overlap(broadcast(box), from, total, is_rival,
-                            [&](int, double iou) { return args.exceeds(iou); });
+  const int count = args.count();
+  Box* boxes = context.scratch<Box>(count);
+  Tasks(context, count, 64).run([&](std::int64_t i, int) {
+    boxes[i] = args.box(args.order[i], read_element<double>);
+  });
+
+  // A district's part of the list has room for all its boxes. Those of earlier batches come first.
+  struct Part {
+    int begin, settled, end;
   };
-  for (int first = 0; first < args.count(); first += kBatch) {
-    const int size = std::min(kBatch, args.count() - first), earlier = total;
-    const std::int64_t* indices = args.order + first;
-    Box boxes[kBatch];
-    bool lost[kBatch];
-    Tasks(context, size, 64 + earlier).run([&](std::int64_t i, int) {
-      boxes[i] = args.box(indices[i], read_element<double>);
-      lost[i] = is_suppressed(boxes[i], indices[i], 0);
+  const Districts districts(boxes, count);
+  const std::span parts(context.scratch<Part>(districts.count()), districts.count());
+  std::ranges::fill(parts, Part{});
+  for (int i = 0; i < count; ++i) ++parts[districts.of(boxes[i])].end;
+  for (int begin = 0; Part & part : parts) begin += std::exchange(part, {begin, begin, begin}).end;
+
+  const BoxList kept(count, context);
+  auto* indices = context.scratch<std::int64_t>(count);
+  const auto is_suppressed = [&](std::int64_t place, int Part::*from) {
+    const auto is_rival = [&](int other) {
+      return args.labels == nullptr ||
+             args.labels[indices[other]] == args.labels[args.order[place]];
+    };
+    const auto box = broadcast(boxes[place]);
+    return districts.any_around(boxes[place], [&](int district) {
+      const Part& part = parts[district];
+      if (!args.has_boxes()) return kept.any_near(box, part.*from, part.end, is_rival);
+      return kept.any_overlap(box, part.*from, part.end, is_rival,
+                              [&](int, double iou) { return args.exceeds(iou); });
     });
-    for (int i = 0; i < size; ++i) {
-      if (lost[i] || is_suppressed(boxes[i], indices[i], earlier)) continue;
-      kept.set(total, boxes[i]);
-      args.kept[total++] = indices[i];
+  };
+  int total = 0;
+  for (int first = 0; first < count; first += kBatch) {
+    const int size = std::min(kBatch, count - first);
+    bool lost[kBatch];
+    Tasks(context, size, 256 + total / districts.count()).run([&](std::int64_t i, int) {
+      lost[i] = is_suppressed(first + i, &Part::begin);
+    });
+    for (int place = first; place < first + size; ++place) {
+      if (lost[place - first] || is_suppressed(place, &Part::settled)) continue;
+      const int slot = parts[districts.of(boxes[place])].end++;
+      kept.set(slot, boxes[place]);
+      args.kept[total++] = indices[slot] = args.order[place];
+    }
+    for (const Box& box : std::span(boxes + first, size)) {
+      Part& part = parts[districts.of(box)];
+      part.settled = part.end;
     }
   }
-  std::fill(args.kept + total, args.kept + args.count(), -1);
-  args.kept[args.count()] = total;
+  std::fill(args.kept + total, args.kept + count, -1);
+  args.kept[count] = total;
 }
 
 }  // namespace

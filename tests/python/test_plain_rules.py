@@ -44,8 +44,8 @@ def test_empty_inputs(case, device):
 
 @every_plain_operator
 def test_a_missing_tensor_is_named(case):
-    if case.function.__name__ == "decode_centers":
-        pytest.skip("the case itself splits its input")
+    if case.function.__name__ in ("decode_centers", "decode_gated", "solids", "merge_sweeps"):
+        pytest.skip("the case itself splits or lists its inputs")
     inputs = case.inputs("cpu")
     for missing in ([None] * len(inputs), [None, *inputs[1:]]):
         with pytest.raises(RuntimeError, match=r"\w+ must be .* got an undefined tensor"):

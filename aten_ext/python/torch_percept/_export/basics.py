@@ -33,6 +33,11 @@ def steps(first: int, count: int, like: Tensor, step: int = 1) -> Tensor:
     return torch.arange(first, first + count * step, step, dtype=like.dtype, device=like.device)
 
 
+def listed(values: list[float], like: Tensor) -> Tensor:
+    """A program that is being decomposed cannot gain a `torch.tensor`."""
+    return torch.cat([torch.full((1,), x, dtype=like.dtype, device=like.device) for x in values])
+
+
 def pixel_grid(like: Tensor) -> tuple[Tensor, Tensor]:
     """x as [W] and y as [H, 1], for a tensor that ends in [H, W]."""
     rows, columns = (torch.arange(n, device=like.device).to(like.dtype) for n in like.shape[-2:])

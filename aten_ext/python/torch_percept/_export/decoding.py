@@ -15,11 +15,15 @@ def _angle(sine: Tensor, cosine: Tensor) -> Tensor:
     return torch.where(cosine < 0, half_turn, angle)
 
 
+def _logit(score: float) -> float:
+    return math.log(score / (1 - score)) if 0 < score < 1 else math.copysign(math.inf, score - 0.5)
+
+
 def _fails_threshold(
     logits: Tensor, squares: Tensor, scores: list[float], ends: list[float]
 ) -> Tensor:
     """`squares` are those of each cell's distance."""
-    bars = torch.tensor(scores, dtype=torch.float64).logit().to(logits).reshape(len(ends), -1, 1, 1)
+    bars = basics.listed([_logit(x) for x in scores], logits).reshape(len(ends), -1, 1, 1)
     bar = torch.full_like(logits, math.inf)
     for place in reversed(range(len(ends))):
         bar = torch.where(squares < ends[place] ** 2, bars[place], bar)
@@ -58,7 +62,7 @@ def decode_centers(
         ends = distance_bins or [math.inf]
         fails = fails | _fails_threshold(logits, x * x + y * y, score_thresholds, ends)
     if yaw_norm_thresholds:
-        least = torch.tensor(yaw_norm_thresholds).to(rotation)[:, None, None]
+        least = basics.listed(yaw_norm_thresholds, rotation)[:, None, None]
         fails = fails | ((rotation * rotation)[:, :2].sum(1, keepdim=True) < least * least)
     best = logits.masked_fill(fails, -math.inf).flatten(1).topk(top_k)[1]
     labels = best // pixels

@@ -1,0 +1,55 @@
+"""How each stage's time grows with ten times the points or boxes, on scenes of one density."""
+
+import itertools
+from collections.abc import Callable, Sequence
+from functools import partial
+
+import torch
+from torch import Tensor
+
+import torch_percept as tp
+from bench.timing import median_seconds
+
+GRID = (0.2, 0.2, 8), (-51.2, -51.2, -5, 51.2, 51.2, 3)
+MOST_GROWTH = 12
+SCENES = 8  # in turns, or the CPU's branch predictor would learn a small one
+
+Scene = Callable[[int], Sequence[Tensor]]
+
+
+def cloud(count: int) -> Sequence[Tensor]:
+    cars = torch.cat([torch.randn(100, 3) * torch.tensor([20, 20, 1]), 1 + 3 * torch.rand(100, 4)], 1)
+    return torch.randn(count, 5) * torch.tensor([20, 20, 1, 1, 1]), cars, torch.eye(4)[None], torch.zeros(1)
+
+
+def detections(count: int) -> Sequence[Tensor]:
+    """32 around each car."""
+    spread = 1.6 * count**0.5
+    cars = torch.rand(count // 32, 5) * torch.tensor([spread, spread, 0, 0, 6]) + torch.tensor([0, 0, 4.5, 1.9, 0])
+    noise = torch.randn(count, 5) * torch.tensor([0.3, 0.3, 0.1, 0.1, 0.1])
+    return cars[torch.randint(len(cars), (count,))] + noise, torch.rand(count)
+
+
+STAGES: dict[str, tuple[Scene, int, Callable[[Sequence[Tensor]], object]]] = {
+    "merge_sweeps": (cloud, 300_000, lambda x: tp.merge_sweeps([x[0]], x[2], x[3])),
+    "point_cells": (cloud, 300_000, lambda x: tp.point_cells(x[0], *GRID)),
+    "voxelize": (cloud, 300_000, lambda x: tp.voxelize(x[0], *GRID, 20, 40_000, padded=True)),
+    "points_in_boxes": (cloud, 300_000, lambda x: tp.points_in_boxes(x[0][None], x[1][None])),
+    "nms_bev": (detections, 4096, lambda x: tp.nms_bev(x[0], x[1], 0.2, padded=True)),
+    "nms_circle": (detections, 4096, lambda x: tp.nms_circle(x[0][:, :2], x[1], 1, padded=True)),
+}
+
+
+def main() -> None:
+    torch.manual_seed(0)
+    for device in ["cpu", "cuda"] if tp.cuda_available() else ["cpu"]:
+        for name, (scene, count, stage) in STAGES.items():
+            scenes = ([[x.to(device) for x in scene(n)] for _ in range(SCENES)] for n in (count, 10 * count))
+            works = [partial(next, map(stage, itertools.cycle(each))) for each in scenes]
+            small, large = median_seconds({"small": works[0], "large": works[1]}, device).values()
+            verdict = "met" if large <= MOST_GROWTH * small else "MISSED"
+            print(f"{name} of {count:,}, {device}: {small * 1e3:.3f} ms; {large / small:.1f}x for ten times as many, at most {MOST_GROWTH}: {verdict}")
+
+
+if __name__ == "__main__":
+    main()
