@@ -6,7 +6,10 @@ from pathlib import Path
 
 import pytest
 
+import percept_runtimes
 import torch_percept as tp
+from manual import index
+from support.routes import library
 
 ROOT = Path(__file__).parents[2]
 PAGES = {
@@ -24,7 +27,19 @@ BLOCKS = [
     ("page", "code"), [pytest.param(*b, id=b[0]) for b in BLOCKS if "import " in b[1]]
 )
 def test_example_runs(page, code):
+    if page == "runtimes.md":
+        library(percept_runtimes.tvm_library)
     exec(compile(code, page, "exec"), {"__name__": "example"})
+
+
+def test_the_import_lines_work():
+    lines = re.findall(r"`(from torch_percept.* import .*)`", PAGES[ROOT / "README.md"])
+    assert len(lines) > 5
+    exec("\n".join(lines), {})
+
+
+def test_the_index_is_current():
+    assert PAGES[index.PAGE] == index.text()
 
 
 def test_signatures_are_the_real_ones():

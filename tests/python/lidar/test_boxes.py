@@ -136,10 +136,15 @@ def test_nms_is_greedy(backend, count, labelled):
     )
 
 
-@pytest.mark.parametrize("stray", [[1e30, -1e30, 1, 1, 0], [0, 0, 1e4, 1e4, 1], [math.nan, 0, 1, 1, 0]])
+@pytest.mark.parametrize(
+    "stray", [[1e30, -1e30, 1, 1, 0], [0, 0, 1e4, 1e4, 1], [math.nan, 0, 1, 1, 0]]
+)
 def test_one_stray_box_changes_no_other_result(device, stray):
     scene, scores, _, iou = clustered(4300)
-    boxes, last = torch.cat([scene, torch.tensor([stray])]), torch.cat([scores, scores.min()[None] - 1])
+    boxes, last = (
+        torch.cat([scene, torch.tensor([stray])]),
+        torch.cat([scores, scores.min()[None] - 1]),
+    )
     kept = tp.nms_bev(boxes.to(device), last.to(device), 0.45).tolist()
     assert kept == [*reference.greedy(iou > 0.45, scores), 4300]
 

@@ -18,14 +18,23 @@ Scene = Callable[[int], Sequence[Tensor]]
 
 
 def cloud(count: int) -> Sequence[Tensor]:
-    cars = torch.cat([torch.randn(100, 3) * torch.tensor([20, 20, 1]), 1 + 3 * torch.rand(100, 4)], 1)
-    return torch.randn(count, 5) * torch.tensor([20, 20, 1, 1, 1]), cars, torch.eye(4)[None], torch.zeros(1)
+    cars = torch.cat(
+        [torch.randn(100, 3) * torch.tensor([20, 20, 1]), 1 + 3 * torch.rand(100, 4)], 1
+    )
+    return (
+        torch.randn(count, 5) * torch.tensor([20, 20, 1, 1, 1]),
+        cars,
+        torch.eye(4)[None],
+        torch.zeros(1),
+    )
 
 
 def detections(count: int) -> Sequence[Tensor]:
     """32 around each car."""
     spread = 1.6 * count**0.5
-    cars = torch.rand(count // 32, 5) * torch.tensor([spread, spread, 0, 0, 6]) + torch.tensor([0, 0, 4.5, 1.9, 0])
+    cars = torch.rand(count // 32, 5) * torch.tensor([spread, spread, 0, 0, 6]) + torch.tensor(
+        [0, 0, 4.5, 1.9, 0]
+    )
     noise = torch.randn(count, 5) * torch.tensor([0.3, 0.3, 0.1, 0.1, 0.1])
     return cars[torch.randint(len(cars), (count,))] + noise, torch.rand(count)
 
@@ -44,11 +53,17 @@ def main() -> None:
     torch.manual_seed(0)
     for device in ["cpu", "cuda"] if tp.cuda_available() else ["cpu"]:
         for name, (scene, count, stage) in STAGES.items():
-            scenes = ([[x.to(device) for x in scene(n)] for _ in range(SCENES)] for n in (count, 10 * count))
+            scenes = (
+                [[x.to(device) for x in scene(n)] for _ in range(SCENES)]
+                for n in (count, 10 * count)
+            )
             works = [partial(next, map(stage, itertools.cycle(each))) for each in scenes]
             small, large = median_seconds({"small": works[0], "large": works[1]}, device).values()
             verdict = "met" if large <= MOST_GROWTH * small else "MISSED"
-            print(f"{name} of {count:,}, {device}: {small * 1e3:.3f} ms; {large / small:.1f}x for ten times as many, at most {MOST_GROWTH}: {verdict}")
+            print(
+                f"{name} of {count:,}, {device}: {small * 1e3:.3f} ms;",
+                f"{large / small:.1f}x for ten times as many, at most {MOST_GROWTH}: {verdict}",
+            )
 
 
 if __name__ == "__main__":
