@@ -110,7 +110,7 @@ class Decision {
     const std::int16_t *chosen = row(kChosen, y), *around[2 * kReach + 1];
     for (int i = 0; i <= 2 * kReach; ++i)
       around[i] = row(kUpheld, std::clamp(y + i - kReach, 0, height_ - 1));
-#pragma GCC ivdep
+    PERCEPT_INDEPENDENT_ITERATIONS
     for (int x = 0; x < width; ++x) {
       dispatch::Vote vote;
       unroll<(2 * kReach + 1) * (2 * kReach + 1)>([&](auto i) __attribute__((always_inline)) {

@@ -117,7 +117,7 @@ class Features {
         neighbours[bit] = grey_row(std::clamp(y + dy, 0, height_ - 1)) + dx;
       }
       std::uint8_t* __restrict census = row(plane, y);
-#pragma GCC ivdep
+      PERCEPT_INDEPENDENT_ITERATIONS
       for (int x = 0; x < width; ++x) {
         const auto dark = static_cast<std::int16_t>(centre[x] - dispatch::kGreyNoise);
         std::int16_t bits = 0;

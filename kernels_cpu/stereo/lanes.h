@@ -7,6 +7,13 @@
 
 #include "kernels_cpu/bytes.h"
 
+// Before a loop that has too many pointers for the compiler to test them for overlap.
+#ifdef __clang__
+#define PERCEPT_INDEPENDENT_ITERATIONS _Pragma("clang loop vectorize(assume_safety)")
+#else
+#define PERCEPT_INDEPENDENT_ITERATIONS _Pragma("GCC ivdep")
+#endif
+
 namespace percept::cpu {
 
 template <class T, int Width = kByteLanes>

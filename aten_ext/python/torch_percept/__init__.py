@@ -1,6 +1,8 @@
 """Perception operators for PyTorch, tuned for every x86 tier and for CUDA."""
 
-from torch_percept import _flops, _signals, nn, onnx, tvm  # noqa: F401 (they register with torch)
+from torch_percept import _flops, _signals, nn  # noqa: F401 (they register with torch)
+from torch_percept import onnx as onnx
+from torch_percept import tvm as tvm
 from torch_percept._accelerate import accelerate
 from torch_percept._contour import (
     Contours,
@@ -52,6 +54,7 @@ from torch_percept._warp import sample_patches, splat, warp
 
 __version__: str = _BUILD.version
 
+# Without onnx and tvm, which would hide the packages of those names from `import *`.
 __all__ = [
     "Contours",
     "FlowPyramid",
@@ -81,7 +84,6 @@ __all__ = [
     "nms_bev",
     "nms_circle",
     "nn",
-    "onnx",
     "oriented_nms",
     "parabola_smooth",
     "pillar_features",
@@ -96,7 +98,6 @@ __all__ = [
     "splat",
     "stereo_match",
     "supported_cpu_capabilities",
-    "tvm",
     "use_cpu_capability",
     "voxelize",
     "warp",
