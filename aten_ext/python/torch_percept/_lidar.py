@@ -107,7 +107,7 @@ def scatter_pillars(
 
     Rows outside the grid (ny, nx) are skipped, and the last of a cell's rows wins.
     """
-    if not torch.compiler.is_compiling() and tracing.is_active():  # torch.ops would fix the sizes
+    if tracing.is_active():  # torch.ops would fix the sizes
         return tracing.call(ops.scatter_pillars.default, features, coords, batch_size, grid_size)
     return ops.scatter_pillars(features, coords, batch_size, grid_size)
 

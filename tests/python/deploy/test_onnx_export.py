@@ -18,7 +18,7 @@ LISTED = """Abs Add And ArgMax Atan AveragePool BatchNormalization Cast CastLike
     Constant
     ConstantOfShape Conv DepthToSpace Div Equal Exp Expand Flatten Floor Gather GatherElements
     Greater GreaterOrEqual GridSample Identity If InstanceNormalization IsNaN LeakyRelu Less MatMul
-    Max Min Mod Mul Neg Not Or Pad Range Reciprocal ReduceProd ReduceSum Relu Reshape
+    Max Min Mod Mul Neg Not Or Pad Pow Range Reciprocal ReduceProd ReduceSum Relu Reshape
     ScatterElements Shape Sigmoid Sign Size Slice Softmax Split Squeeze Sub TopK Transpose Unsqueeze
     Where Xor"""
 

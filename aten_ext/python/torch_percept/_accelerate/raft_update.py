@@ -11,6 +11,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from torch_percept._accelerate import layers
+from torch_percept._export import tracing
 
 TORCHVISION = "torchvision.models.optical_flow.raft"
 _ALIGNMENT = 8  # channels, for tensor cores
@@ -111,6 +112,8 @@ def predict_mask(self: Any, x: Tensor, prepared: list[Layer] | None = None) -> T
 def prepare_update(given: Any, context: Tensor) -> Update | None:
     """Nothing unless the block is torchvision's throughout, and has no hooks."""
     block = _taking(given, update, "UpdateBlock")
+    if tracing.is_active():  # that exporter loses the shapes of weights that are cut apart
+        return None
     if block is None or not all(
         is_stock(part, name) and layers.is_plain(part)
         for part, name in (
@@ -152,7 +155,7 @@ def prepare_update(given: Any, context: Tensor) -> Update | None:
 
 def prepare_mask(given: Any, like: Tensor) -> list[Layer] | None:
     predictor = _taking(given, predict_mask, "MaskPredictor")
-    if predictor is None:
+    if predictor is None or tracing.is_active():
         return None
     first, last, factor = _before_relus([predictor.convrelu]), predictor.conv, predictor.multiplier
     if len(first) != 1 or not _is_simple(last) or not isinstance(factor, int | float):

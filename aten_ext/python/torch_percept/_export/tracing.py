@@ -52,6 +52,8 @@ class _Exporter:
 
 
 def is_active() -> bool:
+    if torch.compiler.is_compiling():
+        return False
     return torch._C._get_tracing_state() is not None and is_onnx_export()
 
 
