@@ -167,6 +167,15 @@ def test_an_operator_without_a_form_names_the_next_route(name, route, dynamo):
         to_onnx(case, case.inputs("cpu"), dynamo=dynamo)
 
 
+@needs_torchscript
+def test_an_unused_result_leaves_no_node():
+    def last(image, flow):
+        return [tp.warp(image, flow * step) for step in (1, 2)][-1]
+
+    model = to_onnx(last, list(torch.randn(2, 1, 2, 4, 5)), dynamo=False, kernels=True)
+    assert [node.op_type for node in model.graph.node].count("warp") == 1
+
+
 def test_other_exports_keep_the_operators():
     case = TYPICAL[0]
     with tp.onnx.kernels():

@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.utils._pytree import tree_leaves
 
 from torch_percept._export import nodes
 from torch_percept._export.decomposing import is_onnx_export
@@ -37,8 +38,9 @@ class _Exporter:
 
         class Node(torch.autograd.Function):
             @staticmethod
-            def forward(_: Any, *__: Tensor) -> tuple[Tensor, ...]:
-                return tuple(x.clone() for x in like)
+            def forward(_: Any, *__: Tensor) -> Any:
+                copies = tuple(x.clone() for x in like)
+                return copies if len(like) > 1 else copies[0]  # an unused tuple ends the export
 
             @staticmethod
             def symbolic(graph: Any, *values: Any) -> Any:
@@ -48,7 +50,7 @@ class _Exporter:
                     value.setType(kind.with_sizes([None] * x.dim()))
                 return made
 
-        return list(Node.apply(*inputs))  # type: ignore[no-untyped-call]
+        return tree_leaves(Node.apply(*inputs))  # type: ignore[no-untyped-call]
 
 
 def is_active() -> bool:
