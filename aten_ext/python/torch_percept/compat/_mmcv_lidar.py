@@ -8,6 +8,7 @@ from torch import Tensor, nn
 import torch_percept as tp
 from torch_percept._settings import describe_settings
 from torch_percept.compat._boxes import aligned_iou, from_above
+from torch_percept.compat._voxel_grid import cells_along
 
 
 def voxelization(
@@ -46,10 +47,7 @@ class Voxelization(nn.Module):
             tuple(max_voxels) if isinstance(max_voxels, Sequence) else (max_voxels,) * 2
         )
         self.deterministic = deterministic
-        low, high = torch.as_tensor(point_cloud_range, dtype=torch.float32).view(2, 3)
-        self.grid_size = (
-            ((high - low) / torch.as_tensor(voxel_size, dtype=torch.float32)).round().long()
-        )
+        self.grid_size = cells_along(voxel_size, point_cloud_range)
         self.pcd_shape = [1, self.grid_size[1], self.grid_size[0]]
 
     def forward(self, input: Tensor) -> Tensor | tuple[Tensor, Tensor, Tensor]:

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from torch_percept._export import tracing
 from torch_percept.compat import raft
 from torch_percept.compat._shapes import in_groups
 
@@ -26,7 +27,7 @@ class CorrBlock:
 
     def __call__(self, coords: Tensor, dilation: Tensor | None = None) -> Tensor:
         # Checked on its device, so that the host does not wait. ONNX has no assertions.
-        if dilation is not None and torch._C._get_tracing_state() is None:
+        if dilation is not None and not tracing.is_active():
             torch._assert_async(
                 (dilation == 1).all(), "dilation must be all ones, as SEA-RAFT's is"
             )

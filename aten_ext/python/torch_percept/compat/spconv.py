@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 import torch_percept as tp
+from torch_percept.compat._voxel_grid import cells_along
 
 __all__ = ["PointToVoxel"]
 
@@ -31,10 +32,9 @@ class PointToVoxel:
         self.num_point_features = num_point_features
         self.max_num_voxels = max_num_voxels
         self.max_num_points_per_voxel = max_num_points_per_voxel
-        low, high = torch.tensor(limits).view(2, 3)
         # These are (z, y, x).
         self.vsize, self.coors_range = size[::-1], limits[2::-1] + limits[:2:-1]
-        self.grid_size = ((high - low) / torch.tensor(size)).round().long().tolist()[::-1]
+        self.grid_size = cells_along(size, limits).tolist()[::-1]
         self.grid_stride = [self.grid_size[1] * self.grid_size[2], self.grid_size[2], 1]
 
     def __call__(
