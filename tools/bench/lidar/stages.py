@@ -16,7 +16,7 @@ GRID = VOXEL_SIZE, POINT_RANGE
 FLOAT32 = [torch.float32]
 
 
-def _sweeps() -> Sequence[Tensor]:
+def sweeps() -> Sequence[Tensor]:
     """300,000 points in no order, thinning out with distance, in more than 40,000 pillars."""
     count = 300_000
     xy = torch.polar(2 + torch.empty(count).exponential_(1 / 12), 2 * math.pi * torch.rand(count))
@@ -24,7 +24,7 @@ def _sweeps() -> Sequence[Tensor]:
 
 
 def _pillars() -> Sequence[Tensor]:
-    return tp.voxelize(_sweeps()[0], *GRID, MAX_POINTS, MAX_VOXELS)
+    return tp.voxelize(sweeps()[0], *GRID, MAX_POINTS, MAX_VOXELS)
 
 
 def _pillar_vectors() -> Sequence[Tensor]:
@@ -67,7 +67,7 @@ def _cases(device: str) -> list[Case]:
         Case(
             "lidar, voxelize",
             device,
-            _sweeps,
+            sweeps,
             plain(_voxelize),
             eager.voxelize,
             flops=0,
