@@ -1,8 +1,10 @@
 // Voxels on CUDA.
 //
 // A stable sort by cell makes each voxel a run of points in their first order. Each run marks its
-// first point and leaves its start there, so compacting those lists the voxels by first appearance.
-// Every place for a point then has a thread.
+// first point and leaves itself there, so compacting those lists the voxels by first appearance.
+//
+// Counting by cell in place of the last digit is faster on an even cloud, but takes twice as long
+// where a fifth of the points share a cell, as those without a return do.
 #include "dispatch/stubs/lidar/voxelize.h"
 
 #include <algorithm>
@@ -19,6 +21,7 @@ using dispatch::ceil_div;
 using dispatch::voxelize_stub;
 
 constexpr int kThreads = 256;
+constexpr int kPlacesPerThread = 2;  // with four, fewer threads fit than that gains
 
 struct CellOf {
   const float* points;
@@ -44,9 +47,14 @@ struct CellOf {
   }
 };
 
+// Of the sorted points: those that a voxel keeps.
+struct alignas(8) Run {
+  int start, count;
+};
+
 struct Params : dispatch::VoxelizeArgs {
   Shares shares;
-  int *start_by_point, *start_by_voxel;
+  Run *by_point, *by_voxel;
   int* found;
   Extent per_point;     // the features
   SortedPoints sorted;  // after the scratch: in a graph, allocations would part it from mark_kernel
@@ -57,15 +65,23 @@ __global__ void __launch_bounds__(kThreads) mark_kernel(const __grid_constant__ 
   allow_next_kernel();
   await_previous_kernel();
   const auto at = static_cast<int>(global_thread());
-  if (at >= *p.sorted.count) return;
+  const int left = *p.sorted.count - at;
+  if (left <= 0) return;
   const int point = p.sorted.indices[at];
-  if (at > 0 && p.sorted.keys[at - 1] == p.sorted.keys[at]) return;
-  p.start_by_point[point] = at;
+  const SortKey* keys = p.sorted.keys + at;
+  if (at > 0 && keys[-1] == keys[0]) return;
   atomicOr(p.sorted.marks + point / kWarp, 1U << point % kWarp);
+  int count = 1;
+  for (int most = min(left, p.max_points); count < most;) {
+    const int middle = (count + most) / 2;
+    keys[middle] == keys[0] ? count = middle + 1 : most = middle;
+  }
+  p.by_point[point] = {at, count};
 }
 
 // A voxel's number is that of the marks before its own.
 __global__ void __launch_bounds__(Shares::kThreads) list_kernel(const __grid_constant__ Params p) {
+  allow_next_kernel();
   await_previous_kernel();
   const int lane = threadIdx.x % kWarp, warp = threadIdx.x / kWarp;
   const int words = p.shares.per_block / Shares::kThreads;  // for a warp
@@ -73,7 +89,7 @@ __global__ void __launch_bounds__(Shares::kThreads) list_kernel(const __grid_con
   const int end = min(first + words, ceil_div(p.count, kWarp));
   const auto count_marks = [&](int word, int last, int step) {
     int marks = 0;
-#pragma unroll 8
+#pragma unroll 20
     for (; word < last; word += step) marks += __popc(p.sorted.marks[word]);
     return sum_lanes<kWarp>(marks);
   };
@@ -88,47 +104,82 @@ __global__ void __launch_bounds__(Shares::kThreads) list_kernel(const __grid_con
   for (int other = 0; other < Shares::kWarps; ++other) {
     voxel += of_warps[other].x + (other < warp ? of_warps[other].y : 0);
   }
-#pragma unroll 8
-  for (int word = first; word < end; ++word) {
-    const unsigned marks = p.sorted.marks[word];
-    const int own = voxel + __popc(marks & lanes_below());
-    if ((marks >> lane & 1) != 0 && own < p.max_voxels) {
-      p.start_by_voxel[own] = p.start_by_point[word * kWarp + lane];
+#pragma unroll 1
+  for (int word = first; word < end; word += Shares::kPerThread) {
+    unsigned marks[Shares::kPerThread];
+    Run runs[Shares::kPerThread];
+#pragma unroll
+    for (int k = 0; k < Shares::kPerThread; ++k)
+      marks[k] = word + k < end ? p.sorted.marks[word + k] : 0;
+#pragma unroll
+    for (int k = 0; k < Shares::kPerThread; ++k)
+      runs[k] = (marks[k] >> lane & 1) != 0 && voxel < p.max_voxels
+                    ? p.by_point[(word + k) * kWarp + lane]
+                    : Run{};
+#pragma unroll
+    for (int k = 0; k < Shares::kPerThread; voxel += __popc(marks[k++])) {
+      const int own = voxel + __popc(marks[k] & lanes_below());
+      if (runs[k].count > 0 && own < p.max_voxels) p.by_voxel[own] = runs[k];
     }
-    voxel += __popc(marks);
   }
   if (global_thread() == gridDim.x * Shares::kThreads - 1) *p.found = min(voxel, p.max_voxels);
 }
 
-// A thread finds the point of one place; its warp then copies their features in memory order.
+// A thread finds the points of a few places; its warp then copies their features in memory order.
+// Each step has all its loads on their way at once.
 __global__ void __launch_bounds__(kThreads) copy_kernel(const __grid_constant__ Params p) {
-  const std::int64_t slot = global_thread(), row = quotient(slot, p.max_points);
-  const int place = static_cast<int>(slot - row * p.max_points), lane = threadIdx.x % kWarp;
-  int point = -1;
-  if (row < *p.found) {
-    const int start = p.start_by_voxel[row], left = min(*p.sorted.count - start, p.max_points);
-    const auto holds = [&](int i) {
-      return i < left && p.sorted.keys[start + i] == p.sorted.keys[start];
-    };
-    if (holds(place)) {
-      point = p.sorted.indices[start + place];
-      if (!holds(place + 1)) p.out.counts[row] = place + 1;
-      if (place == 0)
-        p.grid.write_cell(p.points + std::int64_t{point} * p.features, p.out.coords + 3 * row);
-    }
-  } else if (row < p.out.rows && place == 0) {
-    p.out.counts[row] = 0;
-    for (int axis = 0; axis < 3; ++axis) p.out.coords[3 * row + axis] = -1;
+  const int lane = threadIdx.x % kWarp;
+  const std::int64_t first = (global_thread() - lane) * kPlacesPerThread;
+  std::int64_t rows[kPlacesPerThread];
+  int places[kPlacesPerThread], points[kPlacesPerThread];
+  Run runs[kPlacesPerThread];
+#pragma unroll
+  for (int k = 0; k < kPlacesPerThread; ++k) {
+    rows[k] = quotient(first + k * kWarp + lane, p.max_points);
+    places[k] = static_cast<int>(first + k * kWarp + lane - rows[k] * p.max_points);
   }
-  const std::int64_t first = (slot - lane) * p.features;
-  const std::int64_t total = std::int64_t{p.out.rows} * p.max_points * p.features;
-#pragma unroll 4
-  for (int i = lane; i < kWarp * p.features; i += kWarp) {
-    unsigned owner = i;
-    const int feature = p.per_point.peel(owner);
-    const std::int64_t source = __shfl_sync(kAllLanes, point, owner);
-    if (first + i < total)
-      p.out.points[first + i] = source < 0 ? 0 : p.points[source * p.features + feature];
+  await_previous_kernel();
+  const int found = *p.found;
+#pragma unroll
+  for (int k = 0; k < kPlacesPerThread; ++k)
+    runs[k] = rows[k] < found ? p.by_voxel[rows[k]] : Run{};
+#pragma unroll
+  for (int k = 0; k < kPlacesPerThread; ++k)
+    points[k] = places[k] < runs[k].count ? p.sorted.indices[runs[k].start + places[k]] : -1;
+
+  float* const out = p.out.points + first * p.features;
+  const std::int64_t total = (std::int64_t{p.out.rows} * p.max_points - first) * p.features;
+  constexpr int kAtOnce = 5;
+#pragma unroll 1
+  for (int begin = 0; begin < p.features; begin += kAtOnce) {
+    float values[kAtOnce][kPlacesPerThread];
+#pragma unroll
+    for (int i = 0; i < kAtOnce; ++i) {
+      unsigned owner = (begin + i) * kWarp + lane;
+      const float* feature = p.points + p.per_point.peel(owner);
+#pragma unroll
+      for (int k = 0; k < kPlacesPerThread; ++k) {
+        const int source = __shfl_sync(kAllLanes, points[k], owner);
+        values[i][k] =
+            source >= 0 && begin + i < p.features ? feature[std::int64_t{source} * p.features] : 0;
+      }
+    }
+#pragma unroll
+    for (int i = 0; i < kAtOnce * kPlacesPerThread; ++i) {
+      const int turn = begin + i % kAtOnce, at = (i / kAtOnce * p.features + turn) * kWarp + lane;
+      if (turn < p.features && at < total) out[at] = values[i % kAtOnce][i / kAtOnce];
+    }
+  }
+#pragma unroll
+  for (int k = 0; k < kPlacesPerThread; ++k) {
+    if (places[k] > 0 || rows[k] >= p.out.rows) continue;
+    p.out.counts[rows[k]] = runs[k].count;
+    std::int32_t* coords = p.out.coords + 3 * rows[k];
+    if (points[k] >= 0) {
+      p.grid.write_cell(p.points + std::int64_t{points[k]} * p.features, coords);
+    } else {
+      coords[0] = coords[1] = coords[2] = -1;
+    }
   }
 }
 
@@ -136,8 +187,8 @@ void voxelize(const dispatch::VoxelizeArgs& args, dispatch::Context& context) {
   const Shares shares(args.count, context);
   Params params{args,
                 shares,
-                context.scratch<int>(args.count),
-                context.scratch<int>(std::min(args.count, args.max_voxels)),
+                context.scratch<Run>(args.count),
+                context.scratch<Run>(std::min(args.count, args.max_voxels)),
                 context.scratch<int>(1),
                 args.features,
                 sort_by_key(args.count, CellOf{args.points, args.features, args.grid},
@@ -148,7 +199,9 @@ void voxelize(const dispatch::VoxelizeArgs& args, dispatch::Context& context) {
 
   const int rows = args.padded ? args.max_voxels : read_back(context, params.found);
   params.out = args.allocate(rows, args.state);
-  launch(context, copy_kernel, {ceil_div(std::int64_t{rows} * args.max_points, kThreads), kThreads},
+  launch(context, copy_kernel,
+         Grid{ceil_div(std::int64_t{rows} * args.max_points, kPlacesPerThread * kThreads), kThreads}
+             .early(),
          params);
 }
 
