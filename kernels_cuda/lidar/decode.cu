@@ -8,6 +8,7 @@
 #include <cub/block/block_scan.cuh>
 
 #include "dispatch/arithmetic.h"
+#include "kernels_cuda/ptx.cuh"
 #include "kernels_cuda/runtime.cuh"
 #include "kernels_cuda/storage.cuh"
 
@@ -47,7 +48,7 @@ __device__ __forceinline__ void for_each_rank(const Params& p, std::int64_t item
         p.heatmap[item * p.candidates + min(first + i * kThreads, p.candidates - std::int64_t{1})];
 #pragma unroll
   for (int i = 0; i < kPerThread; ++i) {
-    if (first + i * kThreads < p.candidates)
+    if (first + i * kThreads < p.candidates && !(p.is_gated && isnan(logits[i])))
       body(p.rank_of(logits[i], static_cast<int>(first + i * kThreads)));
   }
 }
@@ -57,10 +58,11 @@ __device__ __forceinline__ void pick_digit(const Params& p, Selection& selection
   using Scan = cub::BlockScan<int, kThreads>;
   __shared__ Scan::TempStorage storage;
   const int top = kBins - 1 - threadIdx.x * kOwn, known = selection.above;
-  int counts[kOwn], above[kOwn];
+  int counts[kOwn], above[kOwn], total;
 #pragma unroll
   for (int i = 0; i < kOwn; ++i) counts[i] = atomicExch(selection.counts + top - i, 0);
-  Scan(storage).ExclusiveSum(counts, above);
+  Scan(storage).ExclusiveSum(counts, above, total);
+  if (known + total < p.top_k) selection.done = true;  // the gates have left no more
 #pragma unroll
   for (int i = 0; i < kOwn; ++i) {
     const int better = known + above[i];
@@ -76,6 +78,8 @@ __global__ void __launch_bounds__(kThreads) digit_kernel(const __grid_constant__
   const int block = p.blocks.peel(item), unknown = 64 - p.known_bits,
             shift = max(unknown - kDigitBits, 0);
   Selection& selection = p.selections[item];
+  allow_next_kernel();
+  await_previous_kernel();
   if (selection.done) return;
   const Rank least = selection.least, open = ~Rank{0} >> p.known_bits;
   __shared__ int counts[kBins];
@@ -98,6 +102,8 @@ __global__ void __launch_bounds__(kThreads) collect_kernel(const __grid_constant
   unsigned item = blockIdx.x;
   const int block = p.blocks.peel(item);
   Selection& selection = p.selections[item];
+  allow_next_kernel();
+  await_previous_kernel();
   for_each_rank(p, item, block, [&, least = selection.least](Rank rank) {
     if (rank >= least)
       p.best[std::int64_t{item} * p.top_k + atomicAdd(&selection.collected, 1)] = rank;
@@ -108,11 +114,14 @@ __global__ void __launch_bounds__(kThreads) collect_kernel(const __grid_constant
 __global__ void __launch_bounds__(kThreads) box_kernel(const __grid_constant__ Params p) {
   const std::int64_t box = global_thread() / kWarp, item = quotient(box, p.top_k);
   if (item >= p.batch) return;
-  const Rank rank = p.best[box];
+  await_previous_kernel();
+  const int collected = p.selections[item].collected, own = static_cast<int>(box - item * p.top_k);
+  const Rank rank = own < collected ? p.best[box] : 0;
   int better = 0;
-  for (int i = threadIdx.x % kWarp; i < p.top_k; i += kWarp)
+#pragma unroll 8
+  for (int i = threadIdx.x % kWarp; i < collected; i += kWarp)
     better += p.best[item * p.top_k + i] > rank;
-  better = sum_lanes<kWarp>(better);
+  better = own < collected ? sum_lanes<kWarp>(better) : own;
   if (threadIdx.x % kWarp == 0) {
     p.decode(item, better, rank, ReadElement<double>{},
              [](const dispatch::View<1>& view, std::int64_t index, double value) {
@@ -128,10 +137,10 @@ void decode(const dispatch::DecodeArgs& args, dispatch::Context& context) {
   const Grid over_maps{args.batch * params.blocks, kThreads};
   fill_bytes(context, params.selections, 0, args.batch * sizeof(Selection));
   for (; params.known_bits < 64; params.known_bits += kDigitBits)
-    launch(context, digit_kernel, over_maps, params);
-  launch(context, collect_kernel, over_maps, params);
-  launch(context, box_kernel, {ceil_div(args.batch * args.top_k * kWarp, kThreads), kThreads},
-         params);
+    launch(context, digit_kernel, params.known_bits > 0 ? over_maps.early() : over_maps, params);
+  launch(context, collect_kernel, over_maps.early(), params);
+  launch(context, box_kernel,
+         Grid{ceil_div(args.batch * args.top_k * kWarp, kThreads), kThreads}.early(), params);
 }
 
 }  // namespace

@@ -16,7 +16,9 @@ using dispatch::ceil_div;
 using dispatch::order_stub;
 using dispatch::Scored;
 
-constexpr int kThreads = 256, kFirstRun = 4096;
+constexpr int kThreads = 256;
+// Counting is quadratic in a run, so where there are merges anyway, the runs are short.
+constexpr int kLongestRun = 4096, kShortRun = 512;
 
 struct Params : dispatch::OrderArgs {
   int count, run;
@@ -41,14 +43,14 @@ __global__ void __launch_bounds__(kThreads) count_kernel(const __grid_constant__
     return score != score ? -INFINITY : score;
   };
   const RealOf<T> score = score_of(own);
-  const int first = own / kFirstRun * kFirstRun, end = min(first + kFirstRun, p.count);
+  const int first = own / p.run * p.run, end = min(first + p.run, p.count);
   int better = 0;
 #pragma unroll 8
   for (int i = first + threadIdx.x % kWarp; i < end; i += kWarp) {
     better += i < own ? score_of(i) >= score : score_of(i) > score;
   }
   better = sum_lanes<kWarp>(better);
-  if (threadIdx.x % kWarp == 0) p.place({score, own}, first + better, kFirstRun);
+  if (threadIdx.x % kWarp == 0) p.place({score, own}, first + better, p.run);
 }
 
 __global__ void __launch_bounds__(kThreads) merge_kernel(const __grid_constant__ Params p) {
@@ -70,8 +72,9 @@ __global__ void __launch_bounds__(kThreads) merge_kernel(const __grid_constant__
 
 void order(const dispatch::OrderArgs& args, dispatch::Context& context) {
   const std::int64_t count = args.scores.size[0];
-  Params params{args, static_cast<int>(count), kFirstRun, nullptr, nullptr};
-  if (count > kFirstRun)
+  Params params{args, static_cast<int>(count), count > kLongestRun ? kShortRun : kLongestRun,
+                nullptr, nullptr};
+  if (count > kLongestRun)
     params.source = context.scratch<Scored>(count), params.target = context.scratch<Scored>(count);
   with_stored(args.scores.dtype, [&]<class T>(T) {
     launch(context, count_kernel<T>, {ceil_div(count * kWarp, kThreads), kThreads}, params);
