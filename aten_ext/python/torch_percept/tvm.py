@@ -43,6 +43,11 @@ def _convert(node: torch.fx.Node, importer: Any) -> Any:
     from tvm import relax
 
     name, inputs, attributes, shapes, dtypes = importer.retrieve_args(node)
+    if (
+        name == "scatter_pillars"
+    ):  # its sizes would fold into an empty constant, which cannot be loaded
+        sizes = relax.op.memory.view(inputs[0], inputs[2].ty.shape)
+        inputs = [*inputs[:2], importer.block_builder.emit(sizes)]
     named = [each for pair in json.loads(attributes).items() for each in pair]
     types = [relax.TensorType(*each) for each in zip(shapes, dtypes, strict=True)]
     call = relax.call_dps_packed(f"{nodes.DOMAIN}.{name}", [*inputs, *named, "out"], types)

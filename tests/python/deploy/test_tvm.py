@@ -10,7 +10,7 @@ import torch_percept as tp
 from support import assert_close, on_a_busy_stream, run_python
 from support.cases import CASES, TYPICAL
 from support.plain_cases import DEPLOYED
-from support.routes import assert_agree, library, to_relax
+from support.routes import Model, assert_agree, library, to_relax
 
 
 @pytest.fixture(scope="module")
@@ -52,6 +52,23 @@ def test_plain_operators(case):
             to_relax(case, inputs)
     else:
         assert_agree(to_relax(case, inputs)(*inputs), case(*inputs))
+
+
+def test_a_module_with_folded_constants_is_saved_and_loaded(tmp_path):
+    """Compiling for a GPU folds them."""
+    import tvm
+
+    def function(features, coords, bias):
+        canvas = tp.scatter_pillars(features, coords, 2, (3, 4))
+        return tp.group_norm_act(canvas, 2, None, bias)
+
+    inputs = torch.randn(5, 4), torch.randint(2, (5, 4), dtype=torch.int32), torch.randn(4)
+    module = tp.tvm.from_exported_program(torch.export.export(Model(function), inputs))
+    module = tvm.relax.transform.FoldConstant()(tvm.relax.transform.LegalizeOps()(module))
+    tvm.compile(module, "llvm").export_library(file := str(tmp_path / "model.so"))
+    main = tvm.relax.VirtualMachine(tvm.runtime.load_module(file), tvm.cpu())["main"]
+    (result,) = main(*(tvm.runtime.tensor(x.numpy()) for x in inputs))
+    assert torch.equal(torch.from_dlpack(result), function(*inputs))
 
 
 def test_results_are_made_or_filled(percept, device):

@@ -73,9 +73,8 @@ def relax(model: Model, folder: Path, device: str) -> Shipment:
     host = tvm.target.Target({"kind": "llvm", "mcpu": tvm.target.codegen.llvm_get_system_cpu()})
     target = tvm.target.Target.from_device(tvm.cuda()) if device == "cuda" else host
     tvm.compile(module, target).export_library(str(folder / "model.so"))
-    runtime = _libraries("apache-tvm", "libtvm_runtime.so") + _libraries(
-        "apache-tvm-ffi", "libtvm_ffi.so"
-    )
+    runtime = _libraries("apache-tvm", "libtvm_runtime.so", f"libtvm_runtime_{device}.so")
+    runtime += _libraries("apache-tvm-ffi", "libtvm_ffi.so")
     return Shipment(
         "relax", [folder / "model.so"], [*runtime, Path(percept_runtimes.tvm_library())]
     )

@@ -66,12 +66,13 @@ def relax(files: list[str], device: str) -> Run:
     sys.modules["torch"] = None  # type: ignore[assignment]  # TVM imports it if it can
     import tvm
     import tvm_ffi
+    from tvm.runtime.vm import VirtualMachine  # tvm.relax needs the compiler
 
     import percept_runtimes
 
     tvm_ffi.load_module(percept_runtimes.tvm_library())
     place = tvm.device(device)
-    main = tvm.relax.VirtualMachine(tvm.runtime.load_module(files[0]), place)["main"]
+    main = VirtualMachine(tvm.runtime.load_module(files[0]), place)["main"]
     return lambda inputs: [y.numpy() for y in main(*(tvm.runtime.tensor(x, place) for x in inputs))]
 
 
