@@ -84,7 +84,7 @@ if(avx IN_LIST tiers)
   foreach(cpu tier IN ZIP_LISTS old_cpus their_tiers)
     set(under UNDER ${PERCEPT_QEMU} -cpu ${cpu})
     # These look for illegal instructions, and the largest cases take no path of their own.
-    percept_add_cpu_test(kernels.${cpu} ${tier} ${under} FILTER -*/FarApart:*/DeepAndWide:*/ManyTiles)
+    percept_add_cpu_test(kernels.${cpu} ${tier} ${under} FILTER -*/FarApart*:*/DeepAndWide:*/ManyTiles)
     percept_add_cpu_test(environment.too_high_for_${cpu} ${tier} ${under} FILTER Capability.*
       ENV PERCEPT_CPU_CAPABILITY=avx2 PERCEPT_TEST_EXPECTS_WARNING=1)
     percept_add_cpu_test(environment.unknown_on_${cpu} ${tier} ${under} FILTER Capability.*

@@ -2,13 +2,14 @@
 //
 // A block spreads the gradient of half a tile's taps back over the spans (spread.cuh), and adds the
 // features to each other's sums with those weights: on tensor cores (backward_block.cuh), or pixel
-// by pixel (span_backward.cuh).
+// by pixel (span_backward.cuh). Stereo has a way of its own (row_backward.cuh).
 #include <algorithm>
 #include <utility>
 
 #include "dispatch/stubs/cost_volume/lookup.h"
 #include "kernels_cuda/choice.h"
 #include "kernels_cuda/cost_volume/lookup/backward_block.cuh"
+#include "kernels_cuda/cost_volume/lookup/row_backward.cuh"
 
 namespace percept::cuda {
 namespace {
@@ -99,7 +100,8 @@ Kernel choose_kernel(const dispatch::LookupBackwardArgs& args, const LookupPlan&
                         is_in_one_slot && !stages_weights(plan);
   const bool fills_the_gpu = 2 * plan.tiles() >= device_traits(context).multiprocessors;
   return choose(args.f1.dtype, args.f1.size,
-                {{Kernel::kLookupBackwardKept, can_keep, plan.looks() > 1 && fills_the_gpu},
+                {row_backward_for(args, context),
+                 {Kernel::kLookupBackwardKept, can_keep, plan.looks() > 1 && fills_the_gpu},
                  {Kernel::kLookupBackwardRegion, tensor_cores},
                  {Kernel::kLookupBackwardSpans}});
 }
@@ -107,6 +109,7 @@ Kernel choose_kernel(const dispatch::LookupBackwardArgs& args, const LookupPlan&
 void lookup_backward(const dispatch::LookupBackwardArgs& args, dispatch::Context& context) {
   const LookupPlan plan(args, args.grad, context);
   const Kernel kernel = choose_kernel(args, plan, context);
+  if (kernel == Kernel::kLookupBackwardRows) return row_backward(args, plan, context);
   Gradients gradients(args.f1);
   with_stored(args.f1.dtype, [&]<class T>(T) {
     if constexpr (sizeof(T) == 2) {

@@ -36,6 +36,12 @@ struct PackedInputs {
       levels[l] = PixelMap::from(in.levels[l], context), strides[l] = in.strides[l];
   }
 
+  // Of a pixel's first tap.
+  __device__ __forceinline__ std::int64_t in_volume(Centre c) const {
+    return c.edge * volume.stride[0] + c.index * volume.stride[2] + c.y * volume.stride[5] +
+           c.x * volume.stride[6];
+  }
+
   template <class Real>
   __device__ __forceinline__ dispatch::Placement<Real> place(Centre centre, int level) const {
     return window.place<Real>(position, strides[level], centre.edge, centre.index, centre.y,

@@ -88,13 +88,11 @@ class Tile {
   __device__ __forceinline__ void fill_slot(int slot, bool exists, Centre c,
                                             dispatch::Edge edge) const {
     Slots<Pixels>& slots = memory.slots;
-    const std::int64_t* stride = plan_.volume.stride;
     const unsigned pixel = plan_.f1.index(c.y, c.x);
     slots.features[slot] =
         edge.is_void() ? nullptr : plan_.f1.at(static_cast<int>(edge.query), pixel);
     slots.in_f1[slot] = {static_cast<int>(edge.query), pixel};
-    slots.in_volume[slot] =
-        exists ? c.edge * stride[0] + c.index * stride[2] + c.y * stride[5] + c.x * stride[6] : -1;
+    slots.in_volume[slot] = exists ? plan_.in_volume(c) : -1;
     if (slot == 0) slots.map = static_cast<int>(edge.map);
   }
 

@@ -2,6 +2,7 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <stdexcept>
 #include <string>
 
@@ -60,6 +61,7 @@ struct Choice {
   bool tensor_cores = false;
   int fewest_kilobytes = 0;  // of shared memory, to serve every case that the kernel has code for
   int only_bytes = 0;        // of an element, if it has code for one size
+  bool (*serves)(const LookupCase&) = [](const LookupCase&) { return true; };
 
   bool fits_the_gpu() const {
     return (!tensor_cores || gpu_has_tensor_cores()) &&
@@ -89,9 +91,7 @@ TEST_P(ForcedLookup, MatchesTheReference) {
   const Choice& choice = GetParam();
   for (const LookupCase& c : kLookupCases) {
     for (const DType dtype : kAllTypes) {
-      const bool is_plain = !c.border && !c.indexed && c.centres == 1;
-      if (!choice.takes(dtype) || (std::string(choice.name).ends_with(".kept") && !is_plain))
-        continue;
+      if (!choice.takes(dtype) || !choice.serves(c)) continue;
       SCOPED_TRACE(testing::Message() << c.name << ", dtype " << static_cast<int>(dtype));
       const ForcedKernels forced(choice.name);
       const LookupProblem p(c, dtype);
@@ -111,7 +111,7 @@ TEST_P(ForcedLookup, IsWhatTheDriverLaunches) {
   const Choice& choice = GetParam();
   const ForcedKernels forced(choice.name);
   const DType dtype = choice.takes(DType::kFloat32) ? DType::kFloat32 : DType::kFloat16;
-  const LookupProblem p({.name = ""}, dtype);
+  const LookupProblem p(*std::ranges::find_if(kLookupCases, choice.serves), dtype);
   const DeviceArray volume(p.out_shape(), dtype), grad_f1(p.f1.shape(), dtype);
   const auto launches = launches_of([&](dispatch::Context& context) {
     if (!choice.is_backward()) return dispatch::lookup_stub(context, {p.inputs, volume.view<7>()});
@@ -147,7 +147,10 @@ const Choice kLookupChoices[] = {
     {"lookup.narrow", "ChunkStreamILi4E", true, 96, 4},
     {"lookup.wide", "ChunkStreamILi8E", true, 104, 4},
     {"lookup.spans", "DotsByHalfTilesIfvE"},
-    {"lookup_backward.kept", "region_backward_kernelI6__halfLb1E", true, 0, 2},
+    {"lookup_backward.rows", "row_backward_kernel", true, 0, 0,
+     [](const LookupCase& c) { return c.anchor == Anchor::kStereo; }},
+    {"lookup_backward.kept", "region_backward_kernelI6__halfLb1E", true, 0, 2,
+     [](const LookupCase& c) { return !c.border && !c.indexed && c.centres == 1; }},
     {"lookup_backward.region", "region_backward_kernelIfLb0E", true},
     {"lookup_backward.spans", "span_backward_kernel"},
 };

@@ -20,7 +20,7 @@ inline LookupGradients reference_gradients(const LookupProblem& p, const Array& 
   p.for_each_tap([&](const LookupProblem::Tap& t) {
     double& along_x = out.position(t.edge, t.centre, 0, t.y, t.x);
     double& along_y = out.position(t.edge, t.centre, 1, t.y, t.x);
-    if (t.is_nan()) along_x = along_y = NAN;
+    if (t.is_nan()) along_x = NAN, along_y = moves_in_y ? NAN : 0;
     const double stride = p.inputs.strides[t.level].value;
     for (const auto& k : p.corners(t)) {
       double dot = 0;
