@@ -33,7 +33,7 @@ def autoware() -> dict[str, Work]:
     vectors, (heatmap, *heads, velocity) = torch.randn(40_000, 32), _heads()
     last: dict[str, Tensor] = {}
 
-    def stage(call: Callable[[], object], *names: str) -> Work:
+    def stage(call: Callable[[], Tensor | tuple[Tensor, ...]], *names: str) -> Work:
         def work() -> None:
             results = call()
             last.update(zip(names, results if isinstance(results, tuple) else [results]))  # noqa: B905
