@@ -35,7 +35,7 @@ function(percept_parse_cuda_architectures result text)
 
   set(architectures "")
   foreach(entry IN LISTS entries)
-    # The kernels use nothing that needs an "a" or "f" target, and the plain one runs there too.
+    # A suffix changes nothing: kernels_cuda takes the "a" target where it has a use for it.
     if(NOT entry MATCHES "^(sm_)?([0-9][0-9]?)\\.?([0-9])[af]?([+-]ptx)?$")
       message(FATAL_ERROR "TORCH_CUDA_ARCH_LIST has '${entry}'; expected entries such as 8.6, "
         "9.0+PTX or Hopper")

@@ -18,6 +18,7 @@ namespace percept::cuda {
 enum class Kernel : std::uint8_t {
   kSortedTiles,
   kRectangularTiles,
+  kLookupWarpgroups,
   kLookupGroups,
   kLookupNarrow,
   kLookupWide,
@@ -43,6 +44,7 @@ enum class Kernel : std::uint8_t {
 inline constexpr std::string_view kKernelNames[] = {
     "lookup_tiles.sorted",
     "lookup_tiles.rectangles",
+    "lookup.warpgroups",
     "lookup.groups",
     "lookup.narrow",
     "lookup.wide",

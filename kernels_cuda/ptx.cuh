@@ -1,4 +1,5 @@
-// All inline PTX. What needs compute capability 8.0 may only be reached under kAmpere.
+// All inline PTX outside warpgroup.cuh. What needs compute capability 8.0 may only be reached under
+// kAmpere.
 #pragma once
 
 #include <cuda_bf16.h>
@@ -109,6 +110,15 @@ __device__ __forceinline__ void store_shared_if(bool condition, T* array, unsign
                  "r"(address), "h"(bits)
                  : "memory");
   }
+}
+
+// Likewise, to a shared_address().
+__device__ __forceinline__ void store_pair_if(bool condition, unsigned address, float first,
+                                              float second) {
+  asm volatile(
+      "{ .reg .pred p; setp.ne.u32 p, %3, 0; @p st.shared.v2.f32 [%0], {%1, %2}; }" ::"r"(address),
+      "f"(first), "f"(second), "r"(unsigned{condition})
+      : "memory");
 }
 
 // Starts copying 16 or 8 bytes, or writing as many zeros if not `valid`.

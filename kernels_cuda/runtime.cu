@@ -11,6 +11,7 @@
 
 #include "dispatch/cuda_backend.h"
 #include "kernels_cuda/architectures.h"
+#include "kernels_cuda/warpgroup.cuh"
 #include "percept_cuda_build.h"
 
 namespace percept::cuda {
@@ -19,8 +20,9 @@ namespace {
 constexpr int kMaxDevices = 128;  // PyTorch's device index is an int8
 constexpr int kSharedBytesWithoutAsking = 48 * 1024;
 
-// Stands for all kernels: they are built for the same architectures.
-__global__ void probe() {}
+// Stands for all kernels: they are built for the same architectures. No attribute names an "a"
+// target, so the bound does.
+__global__ void __launch_bounds__(kWarpgroups ? kWarpgroup : kWarp) probe() {}
 
 int capability_of(int device) {
   int major = 0, minor = 0;
@@ -68,6 +70,7 @@ DeviceTraits measure_device(const dispatch::Context& context) {
   const int allowed = std::min(most, shared_bytes_allowed());
   const int reserved = attribute(cudaDevAttrReservedSharedMemoryPerBlock);
   return {.ampere = code.ptxVersion >= 80,
+          .warpgroups = code.maxThreadsPerBlock == kWarpgroup,
           // Graphs can capture an early start from CUDA 12.3 on.
           .starts_early = code.ptxVersion >= 90 && std::min(driver, CUDART_VERSION) >= 12030,
           .multiprocessors = attribute(cudaDevAttrMultiProcessorCount),

@@ -22,6 +22,7 @@ void check(cudaError_t status, const dispatch::Context& context);
 
 struct DeviceTraits {
   bool ampere;        // what kAmpere is in the code that this device runs
+  bool warpgroups;    // what kWarpgroups is there
   bool starts_early;  // whether Grid::early() takes effect
   int multiprocessors;
   int shared_bytes;    // the most that a block can have

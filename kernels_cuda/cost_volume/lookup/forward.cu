@@ -2,37 +2,18 @@
 //
 // f1 and the levels are packed pixel by pixel unless they already are (pixels.cuh). A block takes a
 // tile through some looks (plan.cuh). It leaves the dot products at integer points in shared memory
-// (tile_dots.cuh), and blends them into taps there.
+// (tile_dots.cuh), and blends them into taps there. Hopper has another way (warpgroups/).
 #include "dispatch/stubs/cost_volume/lookup.h"
 
+#include "kernels_cuda/cost_volume/lookup/blend.cuh"
 #include "kernels_cuda/cost_volume/lookup/tile_dots.cuh"
+#include "kernels_cuda/cost_volume/lookup/warpgroups/forward.cuh"
 
 namespace percept::cuda {
 namespace {
 
 using dispatch::ceil_div;
 using dispatch::lookup_stub;
-
-// One pixel's. Every layout rounds alike.
-template <class Real>
-class Blend {
- public:
-  template <int Pixels>
-  __device__ __forceinline__ Blend(const Spans<Real, Pixels>& spans, int slot, Real scale)
-      : fx_(spans.placements.fx[slot]),
-        upper_(scale * (1 - spans.placements.fy[slot])),
-        lower_(scale * spans.placements.fy[slot]) {}
-
-  __device__ __forceinline__ Real along_x(Real left, Real right) const {
-    return fma(right, fx_, left * (1 - fx_));
-  }
-  __device__ __forceinline__ Real along_y(Real above, Real below) const {
-    return fma(lower_, below, upper_ * above);
-  }
-
- private:
-  Real fx_, upper_, lower_;
-};
 
 // For a window without gaps. Lanes go along the pixels, and a thread walks down a few columns of
 // taps, so that each point serves four.
@@ -42,7 +23,7 @@ __device__ __forceinline__ void write_planes(const Spans<Real, Pixels>& spans, R
   constexpr int kColumns = ceil_div(9, kThreadsPerPixel);  // radius 4 in one turn
   const int slot = threadIdx.x % Pixels, turn = warp_in_block() * kWarp / Pixels;
   if (spans.slots.in_volume[slot] < 0) return;
-  const Blend<Real> blend(spans, slot, scale);
+  const Blend<Real> blend(spans.placements.fy[slot], spans.placements.fx[slot], scale);
   const std::int64_t* stride = spans.plan.volume.stride;
   const auto step = static_cast<unsigned>(stride[4] * sizeof(T));
 #pragma unroll 1
@@ -102,7 +83,7 @@ __device__ __forceinline__ void write_taps(const Spans<Real, Pixels>& spans, Rea
 #pragma unroll 1
     for (int slot = first_slot; slot < Pixels; slot += slot_step) {
       const std::int64_t at = spans.slots.in_volume[slot];
-      const Blend<Real> blend(spans, slot, scale);
+      const Blend<Real> blend(spans.placements.fy[slot], spans.placements.fx[slot], scale);
       const auto along_x = [&](const Real* dot) {
         return blend.along_x(dot[0], x.blends ? dot[1] : 0);
       };
@@ -140,11 +121,13 @@ __global__ void __launch_bounds__(kTileThreads, kTileBlocksPerMultiprocessor)
 
 void lookup(const dispatch::LookupArgs& args, dispatch::Context& context) {
   const LookupPlan plan(args, args.out, context);
+  const Kernel kernel = choose_dots(plan, args.f1, context, warpgroups_for(plan, context));
+  if (kernel == Kernel::kLookupWarpgroups) return look_up_by_warpgroups(plan, args.scale, context);
   const dispatch::WindowAxis y = args.window.y, x = args.window.x;
   const bool has_planes = args.out.stride[6] == 1 && x.dilation == 1 && x.blends &&
                           (y.blends || y.taps == 1) &&
                           args.out.stride[4] * element_size(args.out.dtype) <= UINT_MAX;
-  with_dots(plan, args.f1, context, [&]<class T, class Dots>(T, const Dots& dots) {
+  with_dots(kernel, plan, args.f1.dtype, context, [&]<class T, class Dots>(T, const Dots& dots) {
     // As many as leave most multiprocessors their two blocks.
     const std::int64_t tiles = plan.tiles() * (kTilePixels / Dots::kPixels);
     int looks = Dots::Tile::kLooks;

@@ -60,11 +60,13 @@ __global__ void __launch_bounds__(kTileThreads, kTileBlocksPerMultiprocessor)
 
 void position_grad(const dispatch::LookupPositionGradArgs& args, dispatch::Context& context) {
   const LookupPlan plan(args, args.grad, context);
-  with_dots(plan, args.f1, context, [&]<class T, class Dots>(T, const Dots& dots) {
-    launch(context, position_grad_kernel<T, Dots>,
-           {plan.tiles() * (kTilePixels / Dots::kPixels), kTileThreads, dots.shared_bytes(plan)},
-           {plan, dots, args.grad_position, args.scale, args.adds});
-  });
+  with_dots(choose_dots(plan, args.f1, context), plan, args.f1.dtype, context,
+            [&]<class T, class Dots>(T, const Dots& dots) {
+              launch(context, position_grad_kernel<T, Dots>,
+                     {plan.tiles() * (kTilePixels / Dots::kPixels), kTileThreads,
+                      dots.shared_bytes(plan)},
+                     {plan, dots, args.grad_position, args.scale, args.adds});
+            });
 }
 
 }  // namespace

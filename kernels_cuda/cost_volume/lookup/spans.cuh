@@ -30,6 +30,13 @@ struct Box {
   int left, top, right, bottom;
 
   __device__ __forceinline__ static Box empty() { return {INT_MAX, INT_MAX, 0, 0}; }
+  __device__ __forceinline__ static Box within(int2 origin, int height, int width,
+                                               const PixelMap& map) {
+    const Box box{max(origin.x, 0), max(origin.y, 0), min(origin.x + width, map.width),
+                  min(origin.y + height, map.height)};
+    return box.right > box.left && box.bottom > box.top ? box : empty();
+  }
+
   __device__ __forceinline__ int width() const { return right - left; }
   __device__ __forceinline__ int height() const { return bottom - top; }
   __device__ __forceinline__ bool is_empty() const { return right == 0; }
@@ -95,9 +102,7 @@ struct Look {
   __device__ __forceinline__ int span_points() const { return span_y * span_x; }
 
   __device__ __forceinline__ Box span_within(int2 origin, const PixelMap& map) const {
-    const Box box{max(origin.x, 0), max(origin.y, 0), min(origin.x + span_x, map.width),
-                  min(origin.y + span_y, map.height)};
-    return box.right > box.left && box.bottom > box.top ? box : Box::empty();
+    return Box::within(origin, span_y, span_x, map);
   }
 };
 
@@ -123,7 +128,8 @@ inline constexpr int kMostStreamedPoints = 14 * kTilePixels;
 // Where the points of a region are: the n-th, in row r, is pixel n + r * skip from the first.
 struct alignas(16) RegionInMemory {
   const char* first;
-  unsigned pixel_stride, skip;
+  unsigned pixel_stride;
+  int skip;  // -1 where a last pair overhangs the level
 
   RegionInMemory() = default;
   __device__ __forceinline__ RegionInMemory(const Region& region, const PixelMap& map, int image)

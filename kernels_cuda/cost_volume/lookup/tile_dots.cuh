@@ -97,27 +97,35 @@ struct DotsByGroups {
   }
 };
 
-// Calls body(T{}, dots) with the storage type and the kernel for it.
-template <class Body>
-void with_dots(const LookupPlan& plan, const dispatch::View<4>& f1,
-               const dispatch::Context& context, const Body& body) {
-  using Narrow = DotsByHalfTiles<float, NarrowStream>;
-  using Wide = DotsByHalfTiles<float, WideStream>;
+using NarrowDots = DotsByHalfTiles<float, NarrowStream>;
+using WideDots = DotsByHalfTiles<float, WideStream>;
+
+// Among the classes above, and a kernel of the caller's own.
+inline Kernel choose_dots(const LookupPlan& plan, const dispatch::View<4>& f1,
+                          const dispatch::Context& context,
+                          Candidate own = {Kernel::kLookupWarpgroups, false}) {
   const DeviceTraits& device = device_traits(context);
   const Stages stages(plan, device);
   const bool tensor_cores = has_tensor_cores(context, f1.dtype) && plan.vectors > 0;
   const bool splits = tensor_cores && f1.dtype == dispatch::DType::kFloat32;
-  const int narrow = Narrow::resident_blocks(plan, device),
-            wide = Wide::resident_blocks(plan, device);
-  const Kernel kernel =
-      choose(f1.dtype, f1.size,
-             {{Kernel::kLookupGroups, tensor_cores && !splits && stages.points > 0},
-              {Kernel::kLookupNarrow, splits && narrow > 0, narrow > wide},
-              {Kernel::kLookupWide, splits && wide > 0},
-              {Kernel::kLookupSpans}});
-  if (kernel == Kernel::kLookupNarrow) return body(float{}, Narrow{});
-  if (kernel == Kernel::kLookupWide) return body(float{}, Wide{});
-  with_stored(f1.dtype, [&]<class T>(T) {
+  const int narrow = NarrowDots::resident_blocks(plan, device),
+            wide = WideDots::resident_blocks(plan, device);
+  return choose(f1.dtype, f1.size,
+                {own,
+                 {Kernel::kLookupGroups, tensor_cores && !splits && stages.points > 0},
+                 {Kernel::kLookupNarrow, splits && narrow > 0, narrow > wide},
+                 {Kernel::kLookupWide, splits && wide > 0},
+                 {Kernel::kLookupSpans}});
+}
+
+// Calls body(T{}, dots) with the storage type and the class that was chosen.
+template <class Body>
+void with_dots(Kernel kernel, const LookupPlan& plan, dispatch::DType dtype,
+               const dispatch::Context& context, const Body& body) {
+  const Stages stages(plan, device_traits(context));
+  if (kernel == Kernel::kLookupNarrow) return body(float{}, NarrowDots{});
+  if (kernel == Kernel::kLookupWide) return body(float{}, WideDots{});
+  with_stored(dtype, [&]<class T>(T) {
     if constexpr (sizeof(T) == 2) {
       if (kernel == Kernel::kLookupGroups) {  // with code of their own for 256 and 128 channels
         if (plan.vectors == 4 * kLineVectors) return body(T{}, DotsByGroups<T, 4>{stages});

@@ -65,12 +65,14 @@ struct Choice {
 
   bool fits_the_gpu() const {
     return (!tensor_cores || gpu_has_tensor_cores()) &&
+           (!is_for_hopper() || gpu_has_warpgroups()) &&
            gpu_shared_bytes() >= fewest_kilobytes * 1024;
   }
   bool takes(DType dtype) const {
     return only_bytes > 0 ? element_size(dtype) == only_bytes
                           : !tensor_cores || dtype != DType::kFloat64;
   }
+  bool is_for_hopper() const { return std::string(name).ends_with(".warpgroups"); }
   bool is_backward() const { return std::string(name).find("backward") != std::string::npos; }
 
   friend void PrintTo(const Choice& c, std::ostream* out) {
@@ -100,8 +102,10 @@ TEST_P(ForcedLookup, MatchesTheReference) {
       dispatch::lookup_stub(context, {p.inputs, out.view<7>()});
       EXPECT_TRUE(is_close(out.read(), p.reference(), dtype));
       check_lookup_gradients(p);
-      // Backward runs with both kinds of sums. The positions' gradient follows the forward choice.
-      EXPECT_EQ(forced.served(), choice.is_backward() || c.bilinear ? 2 : 1);
+      // Backward runs with both kinds of sums. The positions' gradient follows the forward choice,
+      // but for Hopper's.
+      EXPECT_EQ(forced.served(),
+                choice.is_backward() || (c.bilinear && !choice.is_for_hopper()) ? 2 : 1);
     }
   }
 }
@@ -119,6 +123,26 @@ TEST_P(ForcedLookup, IsWhatTheDriverLaunches) {
                                    {p.inputs, volume.view<7>(), grad_f1.view<4>(), {}, false});
   });
   EXPECT_THAT(launches, Contains(Field(&Launch::symbol, HasSubstr(choice.symbol))));
+}
+
+// The other cases give each block one task, and so never take its ring of stages into a second.
+TEST(Warpgroups, TakeTileAfterTile) {
+  if (!gpu_has_warpgroups() || gpu_shared_bytes() < 200 * 1024) GTEST_SKIP() << "not on this GPU";
+  const ForcedKernels forced("lookup.warpgroups");
+  const LookupProblem p({.name = "",
+                         .channels = 2,
+                         .height = 67,
+                         .width = 131,
+                         .anchor = Anchor::kFlow,
+                         .levels = 2,
+                         .deviation = 3,
+                         .hostile = true},
+                        DType::kFloat16);
+  const DeviceArray out(p.out_shape(), DType::kFloat16);
+  TestContext context;
+  p.run(context, out.view<7>());
+  EXPECT_TRUE(is_close(out.read(), p.reference(), DType::kFloat16));
+  EXPECT_EQ(forced.served(), 1);
 }
 
 using ForcedTiles = testing::TestWithParam<LookupCase>;
@@ -143,6 +167,10 @@ INSTANTIATE_TEST_SUITE_P(Cases, ForcedTiles, testing::ValuesIn(kLookupCases),
                          testing::PrintToStringParamName());
 
 const Choice kLookupChoices[] = {
+    {"lookup.warpgroups", "warpgroups_kernel", true, 200, 2,
+     [](const LookupCase& c) {
+       return c.channels <= 256 && c.radius_y == 4 && c.radius_x == 4 && c.bilinear && !c.border;
+     }},
     {"lookup.groups", "DotsByGroups", true, 96, 2},
     {"lookup.narrow", "ChunkStreamILi4E", true, 96, 4},
     {"lookup.wide", "ChunkStreamILi8E", true, 104, 4},

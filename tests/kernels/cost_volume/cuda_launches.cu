@@ -7,6 +7,8 @@ namespace percept::test {
 
 bool gpu_has_tensor_cores() { return cuda::device_traits(TestContext()).ampere; }
 
+bool gpu_has_warpgroups() { return cuda::device_traits(TestContext()).warpgroups; }
+
 int gpu_shared_bytes() { return cuda::device_traits(TestContext()).shared_bytes; }
 
 bool can_list_launches() {

@@ -11,6 +11,7 @@ namespace percept::test {
 
 // As the kernels see the GPU, which depends on the build and on PERCEPT_CUDA_SHARED_KB.
 bool gpu_has_tensor_cores();
+bool gpu_has_warpgroups();
 int gpu_shared_bytes();
 
 struct Launch {

@@ -69,6 +69,18 @@ def test_keeps_the_type_that_it_was_built_in(device, pyramid):
 
 
 @pytest.mark.cuda
+@pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last])
+@pytest.mark.parametrize(("channels", "dtype"), [(256, torch.float16), (200, torch.bfloat16)])
+def test_deep_features_around_a_moving_object(channels, dtype, layout):
+    maps = torch.randn(2, 1, channels, 37, 75, device="cuda", dtype=dtype)
+    y, x = torch.meshgrid(torch.arange(37.0), torch.arange(75.0), indexing="ij")
+    coords = (torch.stack([x, y]) + torch.randn(1, 2, 37, 75)).cuda()
+    coords[..., 3:13, 5:27] += torch.tensor([41.0, 23.0], device="cuda").view(2, 1, 1)
+    actual = tp.FlowPyramid(*maps)(coords, memory_format=layout)
+    assert_close(actual, reference.flow_pyramid(*maps.double(), coords.double()))
+
+
+@pytest.mark.cuda
 def test_4k_needs_less_than_a_gigabyte():
     maps, coords = torch.randn(2, 1, 256, 270, 480).cuda(), torch.zeros(1, 2, 270, 480).cuda()
     torch.cuda.reset_peak_memory_stats()
