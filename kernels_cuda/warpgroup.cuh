@@ -94,12 +94,11 @@ __device__ __forceinline__ void show_to_products() {
   asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
 }
 
-// Starts sums = left * right, by a whole warpgroup. A step of `left` is as for mma(). The warp has
-// time for after_step(step) while the tensor cores take that step.
-template <class T, int Panels, class Work>
+// Starts sums = left * right, by a whole warpgroup. A step of `left` is as for mma().
+template <class T, int Panels>
 __device__ __forceinline__ void start_product(
     PanelSums& sums, const std::uint32_t (&left)[Panels * Panel::kSteps][4],
-    const Panel (&right)[Panels], const Work& after_step) {
+    const Panel (&right)[Panels]) {
   // A descriptor counts vectors. This is the swizzle, and 64 of them from eight rows to the next.
   constexpr std::uint64_t kLayout = 1ULL << 62 | 64ULL << 32;
   const unsigned first = __shfl_sync(~0U, (shared_address(right) & 0x3ffff) / sizeof(uint4), 0);
@@ -115,7 +114,6 @@ __device__ __forceinline__ void start_product(
     } else {
       PERCEPT_ANY_STEP("bf16.bf16");
     }
-    after_step(step);
   }
   asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
 }

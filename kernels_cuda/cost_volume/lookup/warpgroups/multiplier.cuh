@@ -83,15 +83,18 @@ class Multiplier {
     Vector<unsigned> places[2];
 #pragma unroll
     for (int k = 0; k < kPairs; ++k) places[k / 4][k % 4] = Place::kNowhere;
-    const auto keep = [&](int k) {
+    const auto keep_earlier = [&] {
       constexpr unsigned kStepBytes = sizeof(float) | sizeof(WarpSpans::Span::pairs[0]) << 8;
-      const unsigned place = places[k / 8][k / 2 % 4], span = own[k % 2];
-      const unsigned target = __dp2a_lo(place - span, kStepBytes,
-                                        start + k % 2 * 8 * unsigned{sizeof(WarpSpans::Span)});
-      store_pair_if(Place::are_in_order(span, place, place, span + to_last), target,
-                    earlier[k / 2][k % 2 * 2], earlier[k / 2][k % 2 * 2 + 1]);
+#pragma unroll
+      for (int k = 0; k < 2 * kPairs; ++k) {
+        const int pair = k / 2, row = k % 2;
+        const unsigned place = places[pair / 4][pair % 4], span = own[row];
+        const unsigned target = __dp2a_lo(place - span, kStepBytes,
+                                          start + row * 8 * unsigned{sizeof(WarpSpans::Span)});
+        store_pair_if(Place::are_in_order(span, place, place, span + to_last), target,
+                      earlier[pair][2 * row], earlier[pair][2 * row + 1]);
+      }
     };
-    static_assert(2 * kPairs == kSteps);
 
 #pragma unroll 1
     for (bool goes_on = true; goes_on;) {
@@ -107,16 +110,17 @@ class Multiplier {
       }
       PanelSums sums;
       show_to_products();
-      start_product<T>(sums, features_, relay_.stage(), keep);
+      start_product<T>(sums, features_, relay_.stage());
+      keep_earlier();
       places[0] = load_vector<unsigned>(note.pairs[lane_ % 4]);
       places[1] = load_vector<unsigned>(note.pairs[lane_ % 4] + 4);
       await_product(sums);
       relay_.hand_back();
+      __syncwarp();  // regions may overlap
 #pragma unroll
       for (int k = 0; k < 4 * kPairs; ++k) earlier[k / 4][k % 4] = pinned(sums[k / 4][k % 4]);
     }
-#pragma unroll
-    for (int k = 0; k < 2 * kPairs; ++k) keep(k);
+    keep_earlier();
   }
 
   // A pixel's two lanes take the upper and the lower rows, and both the middle one.

@@ -64,8 +64,8 @@ class Relay {
   // By the whole block. Includes a barrier.
   __device__ __forceinline__ explicit Relay(Ring& ring) : ring_(ring) {
     if (threadIdx.x < Ring::kStages) {
-      ring.notes[threadIdx.x].filled.start(kWarpgroup + kWarpgroup / kWarp);
-      ring.notes[threadIdx.x].emptied.start(kTileWarps);
+      ring.notes[threadIdx.x].filled.start(2 * kWarpgroup);
+      ring.notes[threadIdx.x].emptied.start(kTileThreads);
     }
     __syncthreads();
   }
@@ -88,8 +88,7 @@ class Relay {
   __device__ __forceinline__ unsigned parity() const { return turn_ / Ring::kStages % 2; }
 
   __device__ __forceinline__ void leave(Barrier& barrier) {
-    __syncwarp();
-    if (threadIdx.x % kWarp == 0) barrier.arrive();
+    barrier.arrive();
     ++turn_;
   }
 
