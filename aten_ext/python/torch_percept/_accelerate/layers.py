@@ -117,7 +117,8 @@ def let_keep_layout(norm: nn.Module) -> None:
 def is_recorded() -> bool:
     """Whether a graph is being made for use elsewhere, or the call is being transformed."""
     if torch.compiler.is_compiling():
-        return torch.compiler._is_exporting_flag  # is_exporting() is true under torch.compile too
+        # In torch 2.11, which has the flag, is_exporting() is true under torch.compile too.
+        return getattr(torch.compiler, "_is_exporting_flag", torch.compiler.is_exporting())
     return (
         torch._C._get_tracing_state() is not None
         or torch._C._are_functorch_transforms_active()
