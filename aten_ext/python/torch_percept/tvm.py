@@ -43,9 +43,8 @@ def _convert(node: torch.fx.Node, importer: Any) -> Any:
     from tvm import relax
 
     name, inputs, attributes, shapes, dtypes = importer.retrieve_args(node)
-    if (
-        name == "scatter_pillars"
-    ):  # its sizes would fold into an empty constant, which cannot be loaded
+    if name == "scatter_pillars":
+        # Its sizes would fold into an empty constant, which TVM cannot load.
         sizes = relax.op.memory.view(inputs[0], inputs[2].ty.shape)
         inputs = [*inputs[:2], importer.block_builder.emit(sizes)]
     named = [each for pair in json.loads(attributes).items() for each in pair]

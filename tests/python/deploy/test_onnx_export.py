@@ -68,6 +68,19 @@ def test_plain_operators(case, kernels, dynamo):
     assert_agree(run_onnx(model, inputs, threads=3), case(*inputs))
 
 
+def test_a_size_may_be_the_sum_of_several():
+    def function(poses, lags, *clouds):
+        return [tp.merge_sweeps(list(clouds), poses, lags)]
+
+    def inputs(*counts):
+        return [torch.rand(3, 3, 4), torch.rand(3), *(torch.rand(n, 4) for n in counts)]
+
+    varying = [(), (), (0,), (0,), (0,)]
+    model = to_onnx(function, inputs(5, 6, 7), dynamo=True, kernels=True, varying=varying)
+    other = inputs(11, 2, 9)
+    assert_agree(run_onnx(model, other), function(*other))
+
+
 @either_exporter
 @either_form
 def test_a_canvas_follows_the_batch(dynamo, kernels):

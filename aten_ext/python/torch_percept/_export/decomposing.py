@@ -3,6 +3,7 @@
 PyTorch's table of decompositions would do, but torch.compile reads that too.
 """
 
+import operator
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -13,6 +14,7 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch._subclasses.functional_tensor import FunctionalTensorMode
+from torch.utils._pytree import tree_leaves
 
 from torch_percept._export import nodes
 from torch_percept._export.lowering import lower, setting
@@ -57,12 +59,32 @@ class _Exporter:
             yield
 
 
+def _spell_out_sums() -> None:
+    """Torch rebuilds an unrecorded size with one node for all its terms, which no route takes."""
+    from torch.fx.experimental.proxy_tensor import disable_proxy_modes_tracing, get_proxy_mode
+
+    if (mode := get_proxy_mode()) is None:
+        return
+    graph = mode.tracer.graph
+    for target in (operator.add, torch.sym_sum):  # by torch's version
+        for node in graph.find_nodes(op="call_function", target=target):
+            total, *terms, last = tree_leaves(node.args)
+            for term in terms:
+                with graph.inserting_before(node), disable_proxy_modes_tracing():
+                    size = sum(x if isinstance(x, int) else x.meta["val"] for x in (total, term))
+                    total = graph.call_function(operator.add, (total, term))
+                    total.meta = node.meta | {"val": size}
+            node.target, node.args = operator.add, (total, last)
+
+
 def _rule(mode: Any, op: Any, types: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     emit = emitter.get() or (_emit_onnx if is_onnx_export() else None)
     if emit is None or _is_paused.get():
         return mode.__torch_dispatch__(op, types, args, kwargs)
     with mode:
-        return lower(_Exporter(emit, emit is _emit_onnx), op, args, kwargs)
+        results = lower(_Exporter(emit, emit is _emit_onnx), op, args, kwargs)
+    _spell_out_sums()
+    return results
 
 
 def register(library: torch.library.Library, op: Any) -> None:
