@@ -95,20 +95,27 @@ def atomic_write(path: PathLike) -> Iterator[BinaryIO]:
     contents = io.BytesIO()
     with writing(path):
         yield contents
-        target = real_path(path)
-        # Not `tempfile`, whose files ignore the umask and are readable by their owner alone.
-        temporary = target.with_name(f".torch-percept-{secrets.token_hex(8)}")
-        with _termination_deferred():
-            try:
-                with temporary.open("xb") as file:
-                    with suppress(FileNotFoundError, PermissionError):  # new, or no modes there
-                        shutil.copymode(target, temporary)
-                    file.write(contents.getbuffer())
-                    file.flush()
-                    os.fsync(file.fileno())
-                temporary.replace(target)
-            finally:
-                temporary.unlink(missing_ok=True)
+        with replacing(path) as file:
+            file.write(contents.getbuffer())
+
+
+@contextmanager
+def replacing(path: PathLike) -> Iterator[BinaryIO]:
+    """The same on disk, for a short block: it holds up the signals that end a process."""
+    target = real_path(path)
+    # Not `tempfile`, whose files ignore the umask and are readable by their owner alone.
+    temporary = target.with_name(f".torch-percept-{secrets.token_hex(8)}")
+    with _termination_deferred():
+        try:
+            with temporary.open("xb") as file:
+                with suppress(FileNotFoundError, PermissionError):  # new, or no modes there
+                    shutil.copymode(target, temporary)
+                yield file
+                file.flush()
+                os.fsync(file.fileno())
+            temporary.replace(target)
+        finally:
+            temporary.unlink(missing_ok=True)
 
 
 @contextmanager
