@@ -21,23 +21,26 @@ Field = NDArray[np.float32]  # [H, W, C]
 PFM_TAGS = (b"Pf", b"PF")
 FLO_TAG = b"PIEH"
 NETPBM_GAP = rb"(?:\s|#[^\n]*\n)+"
+UNKNOWN_ABOVE = 1e9  # Middlebury's threshold
 
-_UNKNOWN_ABOVE = 1e9  # Middlebury's threshold
 _FLO_UNKNOWN = 1e10
 _FLO_HEADER = struct.Struct("<4sii")  # the tag, the width and the height
 _NUMBER = rb"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
 _PFM_HEADER = re.compile(rb"P([Ff])%b(\d+)%b(\d+)%b(%b)[ \t\r]*\n" % (*3 * [NETPBM_GAP], _NUMBER))
 
 
-def as_floats(name: str, tensor: Tensor, leading: Sequence[tuple[int, ...]]) -> Field:
-    """A caller's tensor, which may have any of the `leading` sizes before H and W."""
+def as_planes(name: str, tensor: Tensor, leading: Sequence[tuple[int, ...]]) -> Tensor:
+    """A caller's tensor, with any of the `leading` sizes before H and W, as float32 [C, H, W]."""
     if not isinstance(tensor, Tensor):
         raise TypeError(f"{name} must be a tensor, but is {type(tensor).__name__}")
     if tensor.dim() < 2 or tensor.shape[:-2] not in leading or tensor.numel() == 0:
         shapes = " or ".join(f"[{', '.join([*map(str, sizes), 'H', 'W'])}]" for sizes in leading)
         raise ValueError(f"{name} must be {shapes} and not empty, but is {list(tensor.shape)}")
-    planes = tensor.detach().to("cpu", torch.float32).reshape(-1, *tensor.shape[-2:])
-    return planes.permute(1, 2, 0).numpy()
+    return tensor.detach().float().reshape(-1, *tensor.shape[-2:])
+
+
+def as_floats(name: str, tensor: Tensor, leading: Sequence[tuple[int, ...]]) -> Field:
+    return as_planes(name, tensor, leading).cpu().permute(1, 2, 0).numpy()
 
 
 def channels_first(samples: NDArray[Any]) -> Tensor:
@@ -48,7 +51,7 @@ def with_unknown_as(mark: float, field: NDArray[Any]) -> Field:
     """A copy with `mark` throughout each pixel that has a NaN, infinite or huge component."""
     with np.errstate(over="ignore", invalid="ignore"):
         field = field.astype(np.float32)
-        field[~(np.abs(field) <= _UNKNOWN_ABOVE).all(axis=2)] = mark
+        field[~(np.abs(field) <= UNKNOWN_ABOVE).all(axis=2)] = mark
     return field
 
 

@@ -5,7 +5,13 @@ import math
 import numpy as np
 from torch import Tensor
 
-from torch_percept.io._arrays import as_floats, channels_first, with_unknown_as
+from torch_percept.io._arrays import (
+    UNKNOWN_ABOVE,
+    as_floats,
+    as_planes,
+    channels_first,
+    with_unknown_as,
+)
 
 # Far to near. Brightness rises all the way, so depth order survives in grey and colour blindness.
 _RAMP = np.array(
@@ -17,6 +23,7 @@ _NEAREST_PERCENTILE = 99.5
 # Middlebury's wheel: red, yellow, green, cyan, blue, magenta and red, and the step of each.
 _HUES = np.array([(1, 0, 0), (1, 1, 0), (0, 1, 0), (0, 1, 1), (0, 0, 1), (1, 0, 1), (1, 0, 0)])
 _HUE_STEPS = np.array([0, 15, 21, 25, 36, 49, 55])
+_WHEEL = np.stack([np.interp(range(_HUE_STEPS[-1] + 1), _HUE_STEPS, part) for part in _HUES.T])
 _BEYOND_THE_WHEEL = 0.75  # the brightness of a flow that is too long
 
 
@@ -54,10 +61,14 @@ def flow_to_image(flow: Tensor, *, max_flow: float | None = None) -> Tensor:
     """
     if max_flow is not None and not 0 < max_flow < math.inf:
         raise ValueError(f"max_flow must be positive, but is {max_flow}")
-    x, y = np.dsplit(with_unknown_as(np.nan, as_floats("flow", flow, [(2,)])), 2)
-    length = np.hypot(x, y)
-    length /= max_flow or np.nan_to_num(length).max() or 1
-    step = (np.arctan2(-y, -x) / np.pi + 1) / 2 * (_HUE_STEPS[-1] - 1)
-    hue = np.dstack([np.interp(step, _HUE_STEPS, part).astype(np.float32) for part in _HUES.T])
-    colours = np.where(length <= 1, 1 - length * (1 - hue), _BEYOND_THE_WHEEL * hue)
-    return channels_first(np.nan_to_num(255 * colours).astype(np.uint8))
+    # On the flow's device: on the CPU, this takes longer than a GPU takes to estimate a flow.
+    planes = as_planes("flow", flow, [(2,)])
+    is_known = planes.abs().amax(0) <= UNKNOWN_ABOVE
+    x, y = planes.where(is_known, 0)
+    length = x.hypot(y)
+    length /= max_flow or float(length.max()) or 1
+    step = ((-y).atan2(-x) / math.pi + 1) / 2 * (_WHEEL.shape[1] - 2)
+    wheel, below = planes.new_tensor(_WHEEL), step.long()
+    hue = wheel[:, below].lerp_(wheel[:, below + 1], step - below)
+    colours = (1 - length * (1 - hue)).where(length <= 1, _BEYOND_THE_WHEEL * hue)
+    return (255 * is_known * colours).byte().cpu()

@@ -201,9 +201,9 @@ def test_bad_call_writes_nothing(call, error, message):
     assert not list(Path().iterdir())
 
 
-def test_the_wheel_is_middleburys():
+def test_the_wheel_is_middleburys(device):
     flow = 10 * torch.randn(2, 30, 40)
-    assert (io.flow_to_image(flow).int() - flow_to_image(flow)).abs().max() <= 1
+    assert (io.flow_to_image(flow.to(device)).int() - flow_to_image(flow)).abs().max() <= 1
     shown = io.flow_to_image(torch.tensor([[[0, 1, 2, NAN]], [[0.0, 0, 0, 0]]]), max_flow=1)
     assert shown[:, 0].T.tolist() == [[255, 255, 255], [255, 0, 0], [191, 0, 0], [0, 0, 0]]
     assert (io.flow_to_image(torch.zeros(2, 3, 3)) == 255).all()
