@@ -28,7 +28,7 @@ percept_join_sources(seldom ${sources})
 percept_add_family(core seldom_family.cpp)
 set_property(SOURCE seldom_family.cpp APPEND PROPERTY COMPILE_OPTIONS $<$<NOT:$<CONFIG:Debug>>:-Os>)
 
-set(families contour cost_volume lidar norm sampling stereo)
+set(families contour cost_volume layers lidar norm sampling stereo)
 set(declarations "")
 set(addresses "")
 foreach(family IN LISTS families)

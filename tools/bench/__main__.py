@@ -10,13 +10,13 @@ from pathlib import Path
 import torch
 
 import torch_percept as tp
-from bench import cost_volume, lidar, norm, sampling
+from bench import cost_volume, layers, lidar, norm, sampling
 from bench.case import Case, Row
 from bench.report import print_table
 from bench.runner import run_case
 from bench.timing import measure_ceilings
 
-CASES = [*cost_volume.CASES, *sampling.CASES, *norm.CASES, *lidar.CASES]
+CASES = [*cost_volume.CASES, *sampling.CASES, *norm.CASES, *lidar.CASES, *layers.CASES]
 
 
 def _parse_arguments() -> argparse.Namespace:
