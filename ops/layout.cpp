@@ -3,23 +3,11 @@
 #include <algorithm>
 
 #include "kernels_common/layout/copy.h"
+#include "ops/dimensions.h"
 #include "ops/overlap.h"
 
 namespace percept::ops {
 namespace {
-
-// From the widest stride to the narrowest. Dimensions of size 1 come first.
-std::array<int, 6> memory_order(const AnyView& view) {
-  const auto width = [&](int dim) { return view.size[dim] == 1 ? INT64_MAX : view.stride[dim]; };
-  std::array<int, 6> order{};
-  for (int dim = 0; dim < 6; ++dim) {
-    int place = 0;
-    for (int other = 0; other < 6; ++other)
-      place += other < dim ? width(other) >= width(dim) : width(other) > width(dim);
-    order[place] = dim;
-  }
-  return order;
-}
 
 AnyView packed_in_order(AnyView view, const std::array<int, 6>& order) {
   std::int64_t stride = 1;
@@ -33,22 +21,12 @@ AnyView packed_channels_last(const AnyView& volume) {
   return packed_in_order(volume, order);
 }
 
-// Orders the dimensions as the kernels expect, and merges those that both sides step through alike.
 void move_elements(Context& context, const AnyView& source, const AnyView& target, int fill) {
   if (target.numel() == 0) return;
-  dispatch::CopyArgs args{{source.data, source.dtype, {1, 1, 1, 1, 1, 1}, {}},
-                          {target.data, target.dtype, {1, 1, 1, 1, 1, 1}, {}},
-                          fill};
+  View<6> views[] = {target, source};
+  merge_dimensions(views);
+  dispatch::CopyArgs args{views[1], views[0], fill};
   auto &size = args.target.size, &from = args.source.stride, &to = args.target.stride;
-  const std::array<int, 6> order = memory_order(target);
-  for (int i = 5, last = 6; i >= 0 && target.size[order[i]] > 1; --i) {
-    const int dim = order[i];
-    if (last == 6 || source.stride[dim] != from[last] * size[last] ||
-        target.stride[dim] != to[last] * size[last]) {
-      --last, from[last] = source.stride[dim], to[last] = target.stride[dim];
-    }
-    size[last] *= target.size[dim];
-  }
   for (int dim = 0; dim < 4 && from[5] > 1; ++dim) {
     if (from[dim] != 1) continue;
     for (auto* values : {size, from, to}) std::swap(values[dim], values[4]);

@@ -1,5 +1,5 @@
 """The cases of the kernels that only `tp.freeze` calls."""
 
-from bench.layers import thin_convolution
+from bench.layers import pointwise, resample, thin_convolution
 
-CASES = [*thin_convolution.CASES]
+CASES = [*pointwise.CASES, *resample.CASES, *thin_convolution.CASES]
