@@ -22,6 +22,7 @@ from torch_percept._cost_volume import (
     sample_cost_volume,
 )
 from torch_percept._export import hooks as _hooks  # noqa: F401
+from torch_percept._freeze import FreezeError, Frozen, freeze
 from torch_percept._lidar import (
     box_iou_3d,
     box_iou_bev,
@@ -66,6 +67,8 @@ __all__ = [
     "Contours",
     "DisparityRange",
     "FlowPyramid",
+    "FreezeError",
+    "Frozen",
     "Info",
     "Rectification",
     "StereoPyramid",
@@ -83,6 +86,7 @@ __all__ = [
     "disparity_to_depth",
     "disparity_to_points",
     "find_disparity_range",
+    "freeze",
     "gpb",
     "group_norm_act",
     "groupwise_cost_volume",

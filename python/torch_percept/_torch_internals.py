@@ -4,17 +4,24 @@ A new version of PyTorch may break any of these. test_torch_internals.py tests e
 """
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any, TypeVar
 
 import torch
 from torch import Tensor, nn
+from torch._subclasses.fake_tensor import (
+    DataDependentOutputException,
+    DynamicOutputShapeException,
+    FakeTensorMode,
+)
 
 # The mode in which torch.export decomposes a program. A rule for a mode must name its class.
 from torch._subclasses.functional_tensor import FunctionalTensorMode as FunctionalTensorMode
 from torch.nn.modules import module as modules
 
 # PyTorch's manual uses these, but they have no public module.
+from torch.utils._python_dispatch import TorchDispatchMode as TorchDispatchMode
+from torch.utils._python_dispatch import _disable_current_modes
 from torch.utils._pytree import tree_leaves as tree_leaves
 from torch.utils._pytree import tree_map as tree_map
 from torch.utils._pytree import tree_map_only as tree_map_only
@@ -25,6 +32,15 @@ Function = TypeVar("Function", bound=Callable[..., object])
 INSTANCE_NORM_FORWARD = "torch.nn.modules.instancenorm._InstanceNorm.forward"
 # The methods that the forwards of convolutions and norms go through. A patch may replace one.
 FORWARD_HELPERS = ("_conv_forward", "_apply_instance_norm", "_check_input_dim")
+
+# A trace holds these in the place of `to`, `reshape`, `softmax` and `batch_norm`.
+TO_COPY = torch.ops.aten._to_copy
+UNSAFE_VIEW = torch.ops.aten._unsafe_view
+SOFTMAX = torch.ops.aten._softmax
+BATCH_NORMS = (
+    torch.ops.aten._native_batch_norm_legit.no_stats,
+    torch.ops.aten._native_batch_norm_legit_no_training.default,
+)
 
 
 def schema_of(op: Any) -> Any:
@@ -126,3 +142,95 @@ def onnx_opset() -> int:
     from torch.onnx._internal.torchscript_exporter._globals import GLOBALS
 
     return GLOBALS.export_onnx_opset_version
+
+
+def fake_mode() -> Any:
+    """Tensors with no memory that still name a device, which decides autocast and many kernels."""
+    return FakeTensorMode(allow_non_fake_inputs=True)
+
+
+def is_data_dependent(error: Exception) -> bool:
+    """Whether a fake tensor was asked for its values, or for a size that follows from them."""
+    return isinstance(error, DataDependentOutputException | DynamicOutputShapeException)
+
+
+@contextmanager
+def functionalized() -> Iterator[None]:
+    """In-place operators become pure ones. torch.func's form refuses every autograd.Function."""
+    torch._enable_functionalization(reapply_views=True)
+    try:
+        yield
+    finally:
+        torch._disable_functionalization()
+
+
+def is_functional(x: Tensor) -> bool:
+    return torch._is_functional_tensor(x)
+
+
+def to_functional(x: Tensor) -> Tensor:
+    return torch._to_functional_tensor(x)
+
+
+def from_functional(x: Tensor) -> Tensor:
+    """Its present value, with what was written through any view of it."""
+    torch._sync(x)
+    return torch._from_functional_tensor(x)
+
+
+def forbid_pointer(x: Tensor) -> None:
+    """A compiled extension then raises, where it would read through a null pointer."""
+    torch._C._set_throw_on_mutable_data_ptr(x)  # type: ignore[attr-defined]
+
+
+def become(x: Tensor, other: Tensor) -> None:
+    """For all who hold `x`. torch.utils.swap_tensors refuses a tensor that has views."""
+    torch._C._swap_tensor_impl(x, other)
+
+
+def without_function_modes() -> AbstractContextManager[object]:
+    return torch._C.DisableTorchFunction()
+
+
+@contextmanager
+def untraced() -> Iterator[None]:
+    """Operators run as they are called, even within a trace or under autocast."""
+    functionalize = torch.DispatchKeySet(torch.DispatchKey.Functionalize)
+    with (
+        without_function_modes(),
+        _disable_current_modes(),
+        torch._C._ExcludeDispatchKeyGuard(functionalize),
+        torch._C._DisableAutocast(),  # type: ignore[attr-defined]
+    ):
+        yield
+
+
+@contextmanager
+def as_if_compiling() -> Iterator[None]:
+    """Libraries ask `torch.compiler.is_compiling()` before they look at a tensor's values."""
+    before, torch.compiler._is_compiling_flag = torch.compiler._is_compiling_flag, True
+    try:
+        yield
+    finally:
+        torch.compiler._is_compiling_flag = before
+
+
+def copy_on_write(x: Tensor) -> Tensor:
+    """A clone that takes no memory until either is written to."""
+    return torch._lazy_clone(x)
+
+
+def linear_relu(bias: Tensor, x: Tensor, weight: Tensor) -> Tensor:
+    """relu(addmm), in cuBLAS's epilogue."""
+    return torch._addmm_activation(bias, x, weight)
+
+
+class Convertible(nn.Module):
+    """`to`, `cuda`, `half` and the like, of any parent too, reach only a private method."""
+
+    def convert(self, change: Callable[[nn.Module], object]) -> None:
+        raise NotImplementedError
+
+    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> "Convertible":
+        self.convert(lambda module: module._apply(fn))
+        return self

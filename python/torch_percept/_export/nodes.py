@@ -64,9 +64,10 @@ def _lookup(node: Node, query: Tensor, maps: list[Tensor], coords: Tensor, **oth
             "sample_cost_volume", f1=query, f2=maps[0], offset=coords, mode=mode, **settings
         )
     stereo = form == "stereo"
-    return node(
+    volume = node(
         "pyramid_lookup", f1=query, levels=maps, coords=coords, radius=radius[1], stereo=stereo
     )
+    return volume if others["scale"] == 1 else volume * others["scale"]
 
 
 def with_counted_rows(name: str, results: Any, change: Callable[[Tensor], Tensor]) -> Any:

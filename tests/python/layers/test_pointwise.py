@@ -8,8 +8,8 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from torch_percept._freeze import steps as limits
-from torch_percept._freeze.steps import BINARY, UNARY, Input, Saved, Step, encode
+from torch_percept._freeze.device import steps as limits
+from torch_percept._freeze.device.steps import BINARY, UNARY, Input, Saved, Step, encode
 from torch_percept._loader import ops
 
 TYPES = [torch.float32, torch.float16, torch.bfloat16]

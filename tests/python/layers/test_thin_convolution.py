@@ -5,7 +5,7 @@ import torch
 import torch.nn.functional as F
 
 from support import assert_close
-from torch_percept._freeze import thin
+from torch_percept._freeze.device import thin
 
 TYPES = [torch.float16, torch.bfloat16, torch.float32]
 ACTIVATIONS = {

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from bench.case import COPY, Case, plain
 from bench.targets import faster, near
-from torch_percept._freeze.steps import Input, Saved, Step, encode
+from torch_percept._freeze.device.steps import Input, Saved, Step, encode
 from torch_percept._loader import ops
 
 Shape = tuple[int, ...]

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from bench.case import Case, plain
 from bench.targets import faster
-from torch_percept._freeze import thin
+from torch_percept._freeze.device import thin
 
 
 def _case(device: str, shape: Sequence[int], outputs: int | None, size: int, stride: int) -> Case:

@@ -1,0 +1,252 @@
+"""Gives every value its memory.
+
+Elementwise operators, concatenations and our own layers are *pending* until something needs them.
+Then they are written straight to where it wants them: in its layout, or into a slice of its input.
+"""
+
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.fx import Node
+from torch.fx.node import map_arg
+
+from torch_percept._freeze.constants import is_constant
+from torch_percept._freeze.device import chains, layouts
+from torch_percept._freeze.device.chains import Expression, is_elementwise, is_served
+from torch_percept._freeze.device.layers import convolve, convolve_thin, multiply
+from torch_percept._freeze.device.layouts import Order, channels_last, row_major
+from torch_percept._freeze.device.resampling import resample
+from torch_percept._freeze.device.wishes import fused_nodes, wish_for, wishes_of
+from torch_percept._freeze.device.writing import Buffer
+from torch_percept._freeze.graph import Graph, aten, device, dtype, is_call, numel, only_user, shape
+from torch_percept._freeze.rewrites.arrangement import PERMUTE, RESHAPE
+from torch_percept._freeze.rewrites.movement import CAT, EXPAND, SLICE, inverse, spans
+from torch_percept._loader import ops
+
+_WRITERS = (convolve_thin, resample)
+_DEEPEST = 16  # of pending nodes, so that recursion ends
+
+
+def part_of(buffer: Tensor, sizes: Sequence[int], strides: Sequence[int], offset: int) -> Tensor:
+    return buffer.as_strided(sizes, strides, offset)
+
+
+VIEWS = (RESHAPE, PERMUTE, SLICE, EXPAND, part_of, operator.getitem)
+
+
+class Lowering:
+    def __init__(self, graph: Graph) -> None:
+        self._graph = graph
+        self._out = Graph(graph.constants, graph.report)
+        self._fused = fused_nodes(graph)
+        self._tensors: dict[Node, Node] = {}
+        self._copies: dict[tuple[Node, Order], Node] = {}
+
+    def lower(self, results: Sequence[Tensor]) -> Graph:
+        graph, depths = self._graph, dict[Node, int]()
+        orders = dict(zip(graph.results, map(layouts.order_of, results), strict=False))
+        for node in graph.inputs:
+            self._tensors[node] = self._out.input(node.meta["val"])
+        for node in [x for x in graph.fx.nodes if x.op == "call_function" and not is_constant(x)]:
+            pending = [depths[x] for x in node.all_input_nodes if self._is_pending(x)]
+            depths[node] = 1 + max(pending, default=0)
+            if node in orders or depths[node] > _DEEPEST or not self._can_wait(node):
+                self._out.line = node.meta["line"]
+                self.tensor(node, wish_for(node) or orders.get(node))
+        self._out.finish(*(list(map(self.tensor, x)) for x in (graph.results, graph.checks)))
+        return self._out
+
+    def _is_pending(self, node: Node) -> bool:
+        return node not in self._tensors and not is_constant(node)
+
+    def _can_wait(self, node: Node) -> bool:
+        if not (
+            is_elementwise(node)
+            or (is_call(node, RESHAPE, PERMUTE, CAT, *_WRITERS) and is_served(node))
+        ):
+            return False
+        if node in self._fused or only_user(node):
+            return True
+        # Its other users can read it from the concatenation, unless they need it dense.
+        return is_call(min(node.users), CAT) and wish_for(node) is None
+
+    def tensor(self, node: Node, order: Order | None = None) -> Node:
+        """With any strides. If it has yet to be computed, that is done in this order."""
+        if node not in self._tensors:
+            self._tensors[node] = self._made(node, order)
+        return self._tensors[node]
+
+    def dense(self, node: Node, order: Order) -> Node:
+        if is_constant(node):
+            return self.tensor(self._graph.call(layouts.in_order, node, order))
+        if layouts.is_dense((x := self.tensor(node, order)).meta["val"], order):
+            return x
+        if not is_served(node):
+            return self._out.call(layouts.in_order, x, order)
+        if (node, order) not in self._copies:
+            self._copies[node, order] = self._written(node, order)
+        return self._copies[node, order]
+
+    def _made(self, node: Node, order: Order | None) -> Node:
+        if is_constant(node):
+            return self._out.constant(self._graph.value(node), self._graph.constants.name(node))
+        x: Any = node.args[0] if node.args else None
+        if node.target is PERMUTE:
+            turned = order and tuple(node.args[1][dim] for dim in order)
+            return self._out.permute(self.tensor(x, turned), node.args[1])
+        if node.target is RESHAPE and is_served(node) and is_served(x):
+            if not (order and self._is_pending(x) and (is_elementwise(x) or x.target is CAT)):
+                source = self.tensor(x)
+                if layouts.view_as(source.meta["val"], shape(node)) is not None:
+                    return self._out.reshape(source, shape(node))
+            return self._written(node, order or row_major(len(shape(node))))
+        if is_elementwise(node) or (is_call(node, CAT, *_WRITERS) and is_served(node)):
+            is_fixed = order is None or node.target is convolve_thin
+            return self._written(node, self._natural_order(node) if is_fixed else order)
+        return self._launched(node)
+
+    def _launched(self, node: Node) -> Node:
+        args, kwargs = self._arguments(node)
+        if node.target in (convolve, multiply):
+            return self._out.launch(node.meta["val"], node.target, *args)
+        if node.target is ops.lookup_correlation.default and wish_for(node) == channels_last(4):
+            is_read_as_planes = shape(node)[0] == 1 and is_call(only_user(node), PERMUTE)
+            if len(shape(node)) == 4 and not is_read_as_planes:
+                kwargs = {**kwargs, "memory_format": torch.channels_last}
+        return self._out.call(node.target, *args, **kwargs)
+
+    def _arguments(self, node: Node) -> tuple[Any, Any]:
+        wishes = wishes_of(node, self._natural_order)
+
+        def argument(x: Node) -> Node:
+            if (order := wishes.get(x)) is None:
+                return self.tensor(x)
+            if node.target in (multiply, convolve_thin) and _is_readable(
+                node, self.tensor(x, order)
+            ):
+                return self.tensor(x)
+            return self.dense(x, order)
+
+        return map_arg((node.args, node.kwargs), argument)
+
+    def _natural_order(self, node: Node) -> Order:
+        """That of what it is made from."""
+        dims = len(shape(node))
+        if not self._is_pending(node):
+            return layouts.order_of(self.tensor(node).meta["val"])
+        if node.target is convolve_thin:
+            return channels_last(dims)
+        if node.target is PERMUTE:
+            return tuple(node.args[1].index(dim) for dim in self._natural_order(node.args[0]))
+        sources = [x for x in node.all_input_nodes if len(shape(x)) == dims and not is_constant(x)]
+        if node.target is RESHAPE or not sources:
+            return row_major(dims)
+        return self._natural_order(max(sources, key=numel))
+
+    def _written(self, node: Node, order: Order) -> Node:
+        strides = layouts.strides_for(shape(node), order)
+        whole = torch.empty_strided(shape(node), strides, dtype=dtype(node), device="meta")
+        buffer = Buffer(self._out, self._out.fake(whole, device(node)))
+        homes: dict[Node, Tensor] = {}
+        self._write(node, whole, buffer, homes)
+        out = buffer.finish(self._spent(node))
+        for each, place in homes.items():
+            view = list(place.shape), list(place.stride()), place.storage_offset()
+            self._tensors.setdefault(
+                each, out if each is node else self._out.call(part_of, out, *view)
+            )
+        return out
+
+    def _write(self, node: Node, place: Tensor, buffer: Buffer, homes: dict[Node, Tensor]) -> None:
+        """`homes` gets the place of each node that is computed there."""
+        if not self._is_pending(node):
+            buffer.compute(place, self._expression(node))
+            return
+        x: Any = node.args[0]
+        if node.target is PERMUTE:
+            self._write(x, place.permute(inverse(node.args[1])), buffer, homes)
+            return
+        if (
+            node.target is RESHAPE
+            and is_served(x)
+            and (view := layouts.view_as(place, shape(x))) is not None
+        ):
+            self._write(x, view, buffer, homes)
+            return
+        if node.target is CAT:
+            for part, start, end in spans(node):
+                self._write(part, place.narrow(node.args[1], start, end - start), buffer, homes)
+        elif node.target is resample or (node.target is convolve_thin and _has_whole_pixels(place)):
+            buffer.write(node.target, [place], *self._arguments(node)[0])
+        else:
+            buffer.compute(place, self._expression(node))
+        homes[node] = place
+
+    def _expression(self, root: Node) -> Expression:
+        """With as much of what is pending as one chain can hold."""
+        while True:
+            known: dict[Node, Expression] = {}
+            expression = self._inlined(root, known, is_root=True)
+            if chains.chain_of(expression, chains.tensors_of(expression)) is not None:
+                return expression
+            inner = [
+                x for x in known if x is not root and self._is_pending(x) and is_elementwise(x)
+            ]
+            self.tensor(inner[len(inner) // 2])
+
+    def _inlined(
+        self, node: Node, known: dict[Node, Expression], is_root: bool = False
+    ) -> Expression:
+        if node in known:
+            return known[node]
+        if is_call(node, aten.full.default):
+            return float(torch.tensor(node.args[1], dtype=dtype(node), device="cpu"))
+        found: Expression | None = None
+        if self._is_pending(node) and (is_root or node in self._fused):
+            if is_elementwise(node):
+                found = chains.formula(node, lambda x: self._inlined(x, known))
+            elif is_call(node, PERMUTE, RESHAPE) and is_served(node.args[0]):
+                found = self._moved(node, self._inlined(node.args[0], known))
+        if found is None and is_root and node.target is RESHAPE and self._is_pending(node):
+            source = self.dense(node.args[0], row_major(len(shape(node.args[0]))))
+            found = self._out.reshape(source, shape(node))
+        known[node] = self.tensor(node) if found is None else found
+        return known[node]
+
+    def _moved(self, node: Node, expression: Expression) -> Expression | None:
+        """The movement is made on each tensor of the expression, if that is a view."""
+        sizes, views = shape(node.args[0]), {}
+        for x in chains.tensors_of(expression):
+            whole = x if shape(x) == sizes else self._out.expand(x, sizes)
+            if node.target is RESHAPE and layouts.view_as(whole.meta["val"], shape(node)) is None:
+                return None
+            views[x] = self._out.call(node.target, whole, *node.args[1:])
+        return chains.with_tensors(expression, views)
+
+    def _spent(self, node: Node) -> list[Node]:
+        """The results of layers that nothing but this reads."""
+        found = []
+        for x in node.all_input_nodes if is_elementwise(node) and self._is_pending(node) else ():
+            if only_user(x) and is_call(x, convolve, multiply):
+                found.append(self._tensors[x])
+            elif only_user(x):
+                found += self._spent(x)
+        return found
+
+
+def _is_readable(layer: Node, x: Node) -> bool:
+    """Whether that layer takes these strides as they are."""
+    value = x.meta["val"]
+    if layer.target is convolve_thin:
+        return _has_whole_pixels(value)
+    rows = layouts.view_as(value, [-1, value.shape[-1]])
+    return rows is not None and 1 in rows.stride() and 0 not in rows.stride()
+
+
+def _has_whole_pixels(x: Tensor) -> bool:
+    """Channels-last, or a slice of the channels of such a tensor."""
+    pixels = layouts.view_as(x.permute(channels_last(4)), [-1, x.shape[1]])
+    return pixels is not None and (x.shape[1] == 1 or x.stride(1) == 1)

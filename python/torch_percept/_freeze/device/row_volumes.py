@@ -1,0 +1,52 @@
+"""Stores the dot products along rows, where many lookups read them and they are no larger than the
+features. Reading a window is several times as fast as multiplying it."""
+
+import math
+from collections import defaultdict
+from collections.abc import Hashable
+
+from torch.fx import Node
+
+from torch_percept._freeze.constants import key_of
+from torch_percept._freeze.graph import Graph, arguments, aten, numel, shape
+from torch_percept._loader import ops
+
+_LEAST_LOOKUPS = 4
+_MOST_GROWTH = 2  # over the features
+
+
+def store(graph: Graph) -> None:
+    of_pyramid: dict[Hashable, list[Node]] = defaultdict(list)
+    for node in graph.calls(ops.lookup_correlation.default):
+        if (given := arguments(node)).form == "stereo" and numel(node) and numel(given.query):
+            of_pyramid[key_of((given.query, given.maps, given.scale))].append(node)
+    for lookups in of_pyramid.values():
+        given = arguments(lookups[0])
+        features = sum(map(numel, (given.query, *given.maps)))
+        products = sum(numel(given.query) // shape(x)[1] * shape(x)[3] for x in given.maps)
+        if len(lookups) >= _LEAST_LOOKUPS and products <= _MOST_GROWTH * features:
+            for node in lookups:
+                with graph.before(node):
+                    graph.replace(node, _from_rows(graph, node))
+
+
+def _from_rows(graph: Graph, node: Node) -> Node:
+    given = arguments(node)
+    batch, channels, height, width = shape(given.query)
+
+    def rows(x: Node) -> Node:
+        return graph.reshape(
+            graph.permute(x, [0, 2, 3, 1]), [batch * height, shape(x)[3], channels]
+        )
+
+    volumes, unused = [], graph.full([], 0, given.query)
+    for level in given.maps:
+        operands = unused, rows(given.query), graph.permute(rows(level), [0, 2, 1])
+        products = graph.call(
+            aten.baddbmm.default, *operands, beta=0, alpha=given.scale / math.sqrt(channels)
+        )
+        products = graph.reshape(products, [batch, height, width, 1, shape(level)[3]])
+        volumes.append(graph.permute(products, [0, 3, 4, 1, 2]))
+    graph.note("the products along rows stored once, for they are as small as the features")
+    position = graph.slice(given.coords, 1, 0, 1)
+    return graph.call(ops.lookup_volume.default, volumes, position, given.radius[-1])
