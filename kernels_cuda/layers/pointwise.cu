@@ -110,7 +110,8 @@ struct Place {
 
 // Starts copying the first `bytes` of a vector, which may be none. Zeros fill the rest. It
 // goes through the first-level cache, because every thread reads a bias.
-__device__ __forceinline__ void cp_async_part(void* shared, const void* global, int bytes) {
+[[maybe_unused]] __device__ __forceinline__ void cp_async_part(void* shared, const void* global,
+                                                               int bytes) {
   asm volatile("cp.async.ca.shared.global [%0], [%1], 16, %2;" ::"r"(shared_address(shared)),
                "l"(global), "r"(bytes)
                : "memory");
@@ -316,6 +317,7 @@ __global__ void __launch_bounds__(kThreads)
   const Map<Rank>& out = p.maps[program.first_map];
   char* own = shared_memory() + threadIdx.x * kVectorBytes;
 
+  // The next kernel is not let in early, which made small chains slower.
   griddepcontrol_wait();
 #pragma unroll 1
   for (int i = 1; i <= program.input_count; ++i) {

@@ -25,7 +25,7 @@ constexpr int kThreads = 128;
 constexpr int kWide = 8, kNarrow = 2;  // the channels of a group
 
 // Threads take more rows only while there are enough of them to fill a large GPU.
-constexpr int kEnoughThreads = 100'000, kMostRows = 16;
+constexpr int kEnoughThreads = 150'000, kMostRows = 16;
 
 struct Params : ResampleArgs {
   // The groups vary fastest if the out is channels-last, and else slowest; the other count is 1.
@@ -117,7 +117,8 @@ __global__ void __launch_bounds__(kThreads) resample_kernel(const __grid_constan
   const T* plane = static_cast<const T*>(p.input.data) + offset_in(p.input);
   griddepcontrol_wait();
 
-  const bool is_one_square = max(p.rows.taps, p.columns.taps) <= Side;
+  // Larger squares pool, so their rows change at every pixel, and their sums would take registers.
+  const bool may_keep = Side == 2 && max(p.rows.taps, p.columns.taps) <= Side;
   std::int64_t offset = offset_in(p.out) + first_y * p.out.stride[2] + x * p.out.stride[3];
   Tap rows[Side], columns[Side];
   float row_sums[Side][Group] = {};
@@ -130,12 +131,12 @@ __global__ void __launch_bounds__(kThreads) resample_kernel(const __grid_constan
     for (int top = 0; top < p.rows.taps; top += Side) {
 #pragma unroll 1
       for (int left = 0; left < p.columns.taps; left += Side) {
-        bool are_kept = is_one_square;
+        bool are_kept = may_keep;
 #pragma unroll
         for (int i = 0; i < Side; ++i) {
           const Tap row = tap_of(p.rows, y, top + i, static_cast<int>(p.input.size[2]));
           are_kept &= row.index == rows[i].index, rows[i] = row;
-          if (y == first_y || !is_one_square)
+          if (y == first_y || !may_keep)
             columns[i] = tap_of(p.columns, x, left + i, static_cast<int>(p.input.size[3]));
         }
         if (!are_kept) sum_rows(p.input, plane, count, rows, columns, row_sums);

@@ -50,7 +50,7 @@ def _case(
         reference=eager,
         flops=len(chain) * torch.Size(shapes[0]).numel(),
         peers={"eager": plain(eager)},
-        targets=[near(1.25, COPY) if device == "cuda" else faster(1)],
+        targets=[near(1.25, COPY) if device == "cuda" else faster(1, "eager")],
         features=len(shapes),
         beside=COPY,
     )
