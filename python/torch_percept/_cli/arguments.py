@@ -4,13 +4,15 @@ import argparse
 import math
 from collections.abc import Sequence
 from contextlib import suppress
+from fractions import Fraction
 from pathlib import Path
 from typing import NoReturn
 
 import torch_percept as tp
 from torch_percept.io._conventions import Kind, format_names
 
-from . import contours, flow, stereo
+from . import contours, flow, flow_results, stereo
+from .clips import DEFAULT_RATE
 from .errors import UsageError, show
 from .rectify import STATES
 
@@ -27,7 +29,7 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
     commands = parser.add_subparsers(title="commands", metavar="COMMAND")
     _define_info(commands.add_parser("info", help="show versions, CPU tiers and CUDA support"))
     _define_stereo(commands.add_parser("stereo", help="compute the disparity map of a stereo pair"))
-    _define_flow(commands.add_parser("flow", help="compute the optical flow between images"))
+    _define_flow(commands.add_parser("flow", help="compute the optical flow of images or a video"))
     _define_contours(commands.add_parser("contours", help="detect the contours of images"))
     # argparse gives a list of positionals only those that come before the first option.
     arguments, rest = parser.parse_known_args(argv)
@@ -144,24 +146,31 @@ def _define_stereo(parser: argparse.ArgumentParser) -> None:
 
 
 def _define_flow(parser: argparse.ArgumentParser) -> None:
-    parser.usage = "%(prog)s (A B | FOLDER) [options]"
+    parser.usage = "%(prog)s (A B | FOLDER | VIDEO) [options]"
     parser.description = (
-        "Compute the optical flow from image A to image B, or from each frame of a folder to the "
-        "next, with torchvision's RAFT."
+        "Compute the optical flow from image A to image B, or from each frame of a folder or a "
+        "video to the next, with torchvision's RAFT."
     )
     parser.add_argument(
-        "images", metavar="A B | FOLDER", type=Path, nargs="*", help="two images, or frames"
+        "images", metavar="A B | FOLDER | VIDEO", type=Path, nargs="*", help="two images, or frames"
     )
     parser.add_argument(
         "-o",
         "--output",
         metavar="FILE_OR_DIR",
-        help="a .png, .flo, .npy or .pfm file, or a folder for NAME.flow.png "
-        "(default: flow.png, or this folder for frames)",
+        help="a .png, .flo, .npy or .pfm file; for frames, a .mp4, .mov, .mkv or .webm video; or "
+        "a folder for NAME.flow.png (default: flow.png, this folder for a folder, and "
+        "NAME.flow.mp4 for a video)",
+    )
+    parser.add_argument(
+        "--fps",
+        metavar="RATE",
+        type=_frame_rate,
+        help=f"of a video made from a folder, as in 24 or 30000/1001 (default: {DEFAULT_RATE})",
     )
     parser.add_argument(
         "--format",
-        choices=flow.FORMATS,
+        choices=flow_results.FORMATS,
         help="png is the colour wheel, and kitti a 16-bit PNG (default: by the extension, or png)",
     )
     _define_device(parser)
@@ -182,12 +191,13 @@ def _define_flow(parser: argparse.ArgumentParser) -> None:
         "--max-flow",
         metavar="PIXELS",
         type=_positive_number,
-        help="the length at the colour wheel's rim (default: the longest of each picture)",
+        help="the length at the colour wheel's rim (default: the longest of each picture, or "
+        "with a video the longest in pairs from all over the clip)",
     )
     parser.add_argument(
         "--occlusion",
         action="store_true",
-        help="also write a mask, .occlusion.png, from the backward flow",
+        help="also write a mask, .occlusion.png or a second video, from the backward flow",
     )
     parser.add_argument(
         "--truth",
@@ -257,6 +267,13 @@ def _fraction(text: str) -> float:
         if 0 <= float(text) <= 1:
             return float(text)
     raise argparse.ArgumentTypeError(f"expected a number from 0 to 1, got '{text}'")
+
+
+def _frame_rate(text: str) -> Fraction:
+    with suppress(ValueError, ZeroDivisionError):
+        if 0.01 <= Fraction(text) <= 1000:  # Matroska counts milliseconds
+            return Fraction(text).limit_denominator(1001)
+    raise argparse.ArgumentTypeError(f"expected a rate from 0.01 to 1000, got '{text}'")
 
 
 def _positive_number(text: str) -> float:

@@ -1,7 +1,7 @@
 """Work on many files, of which any may fail without stopping the rest."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import TypeVar
 
@@ -35,9 +35,11 @@ class Batch:
     def __exit__(self, *_: object) -> None:
         self._progress.stop()
 
-    def track(self, items: Sequence[_Item], description: str) -> Iterator[_Item]:
+    def track(
+        self, items: Iterable[_Item], description: str, total: int | None = None
+    ) -> Iterator[_Item]:
         """The items, under a progress bar if there is a terminal."""
-        yield from self._progress.track(items, description=description)
+        yield from self._progress.track(items, total, description=description)
 
     @contextmanager
     def attempt(self) -> Iterator[None]:

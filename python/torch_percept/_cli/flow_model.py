@@ -1,5 +1,7 @@
 """Flow between two images of any size, and where it cannot be trusted."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -16,8 +18,19 @@ _RELATIVE_SLACK = 0.01
 _ABSOLUTE_SLACK = 0.5
 
 
+class LastFlow(nn.Module):
+    """RAFT without the flows of its earlier updates, which a frozen model then does not make."""
+
+    def __init__(self, raft: nn.Module) -> None:
+        super().__init__()
+        self.raft = raft
+
+    def forward(self, first: Tensor, second: Tensor, updates: int) -> Tensor:
+        return self.raft(first, second, updates)[-1]
+
+
 @torch.inference_mode()
-def estimate(model: nn.Module, first: Tensor, second: Tensor, updates: int) -> Tensor:
+def estimate(model: Callable[..., Tensor], first: Tensor, second: Tensor, updates: int) -> Tensor:
     """The flow [2, H, W] from `first` to `second`, which are [1 or 3, H, W] in [0, 1]."""
     _, height, width = first.shape
     (top, bottom), (left, right) = _margins(height), _margins(width)
@@ -27,7 +40,7 @@ def estimate(model: nn.Module, first: Tensor, second: Tensor, updates: int) -> T
         functional.pad(2 * image.expand(1, 3, -1, -1) - 1, (left, right, top, bottom), "replicate")
         for image in (first, second)
     ]
-    return model(*pair, updates)[-1][0, :, top : top + height, left : left + width]
+    return model(*pair, updates)[0, :, top : top + height, left : left + width]
 
 
 def occluded(forward: Tensor, backward: Tensor) -> Tensor:

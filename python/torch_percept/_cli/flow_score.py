@@ -19,7 +19,7 @@ class Score:
 
     @staticmethod
     def of(flow: Tensor, truth: Tensor) -> "Score":
-        known = truth[0].isfinite()
+        flow, known = flow.cpu(), truth[0].isfinite()
         error, length = (flow - truth)[:, known].norm(dim=0), truth[:, known].norm(dim=0)
         is_outlier = (error > _OUTLIER_PIXELS) & (error > _OUTLIER_SHARE * length)
         return Score(len(error), float(error.double().sum()), int(is_outlier.sum()))

@@ -13,12 +13,12 @@ from . import truth
 from .errors import CommandError
 from .output import Inputs, is_result
 
-_IMAGE_EXTENSIONS = " ".join(FORMATS.values()).split()
+IMAGE_EXTENSIONS = frozenset(" ".join(FORMATS.values()).split())
 
 
 def frames_in(folder: Path) -> list[Path]:
     """The images, by their extensions, with numbers in order: frame9 comes before frame10."""
-    return list(_indexed(_listing(folder, _IMAGE_EXTENSIONS), lambda path: path.stem).values())
+    return list(_indexed(_listing(folder, IMAGE_EXTENSIONS), lambda path: path.stem).values())
 
 
 def in_sequence(frames: list[Path]) -> list[Path]:

@@ -162,8 +162,8 @@ def test_wrong_weights(refusal, small, change, message):
 @pytest.mark.parametrize(
     ("arguments", "status", "message"),
     [
-        (["a.png"], 2, "expected two images, or one folder"),
-        ([".", "a.png"], 2, "expected two images, or one folder"),
+        (["a.png"], 2, "expected two images, one folder"),
+        ([".", "a.png"], 2, "expected two images, one folder"),
         (["gone"], 1, "gone: no such file or directory"),
         (["one"], 1, "a flow needs two frames, and it has 1"),
         ([".", "-o", "out.flo"], 2, "frames need a folder"),
