@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from torch import Tensor
 
-from torch_percept._freeze.device import layers, resampling, row_volumes
+from torch_percept._freeze.device import biases, layers, resampling, row_volumes
 from torch_percept._freeze.device.lowering import Lowering
 from torch_percept._freeze.graph import Graph
 
@@ -14,4 +14,5 @@ def lower(graph: Graph, results: Sequence[Tensor]) -> Graph:
     row_volumes.store(graph)
     graph.sweep(layers.with_activation, resampling.by_tables)
     graph.sweep(layers.alone)
+    biases.hoist(graph)
     return Lowering(graph).lower(results)

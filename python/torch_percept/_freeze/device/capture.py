@@ -6,6 +6,7 @@ import threading
 import warnings
 import weakref
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from types import SimpleNamespace
 from typing import Any
@@ -29,7 +30,8 @@ class _Gpu:
 
 
 _gpu = functools.cache(_Gpu)
-_CAPTURING = threading.Lock()
+# cuDNN keeps its choices for each thread, and the caller's may hold guesses.
+_CAPTURER = ThreadPoolExecutor(1, "torch_percept.freeze")
 
 
 def capture(graph: Graph, inputs: Sequence[Tensor], others: Sequence["Replay"]) -> "Replay | None":
@@ -48,23 +50,41 @@ def capture(graph: Graph, inputs: Sequence[Tensor], others: Sequence["Replay"]) 
     (device,) = devices
     if torch.cuda.is_current_stream_capturing():
         raise RuntimeError("call a frozen model once with this signature before you capture it")
-    with _CAPTURING, _gpu(device).lock, torch.cuda.device(device):
-        launches = streams.schedule(graph)
-        if _warm_up(graph, launches, inputs, _gpu(device)):
+    pool = next((each.pool for each in others if each.device == device), None)
+    torch.cuda.synchronize(device)
+    return _CAPTURER.submit(_captured, graph, inputs, device, pool).result()
+
+
+def _captured(
+    graph: Graph, inputs: Sequence[Tensor], device: torch.device, pool: Any
+) -> "Replay | None":
+    launches = streams.schedule(graph)
+    with _gpu(device).lock, torch.cuda.stream(_gpu(device).streams[0]), torch.no_grad():
+        with _timing_convolutions():
+            streams.run(graph, launches, inputs, _gpu(device).streams)
+        if _makes_host_wait(graph, launches, inputs, _gpu(device)):
             graph.report.add("not captured, because an operator makes the host wait for the GPU")
             return None
-        pool = next((each.pool for each in others if each.device == device), None)
         graph.report.add(f"{len(launches)} launches captured as a CUDA graph")
         return Replay(graph, launches, device, pool)
 
 
-def _warm_up(
+@contextmanager
+def _timing_convolutions() -> Iterator[None]:
+    """cuDNN's first guess is up to twice as slow as its best kernel."""
+    cudnn, before = torch.backends.cudnn, torch.backends.cudnn.benchmark
+    must_repeat = cudnn.deterministic or torch.are_deterministic_algorithms_enabled()
+    cudnn.benchmark = before or not must_repeat
+    try:
+        yield
+    finally:
+        cudnn.benchmark = before
+
+
+def _makes_host_wait(
     graph: Graph, launches: list[streams.Launch], inputs: Sequence[Tensor], gpu: _Gpu
 ) -> bool:
-    """The libraries choose kernels and take their workspaces. Returns whether the host had to wait.
-
-    That would fail a capture, which PyTorch does not recover from.
-    """
+    """That would fail a capture, which PyTorch does not recover from."""
     torch.cuda.synchronize()
     waits, thread, mode = [], threading.current_thread(), torch.cuda.get_sync_debug_mode()
 
@@ -72,7 +92,7 @@ def _warm_up(
         if "synchronizing CUDA operation" in str(message) and threading.current_thread() is thread:
             waits.append(message)
 
-    with warnings.catch_warnings(), torch.cuda.stream(gpu.streams[0]):
+    with warnings.catch_warnings():
         warnings.simplefilter("always")
         warnings.showwarning = note
         torch.cuda.set_sync_debug_mode("warn")

@@ -130,6 +130,11 @@ def with_tensors(root: Expression, new: dict[Node, Node]) -> Expression:
     return copy(root)
 
 
+def length_of(root: Expression) -> int:
+    """Of its chain, or 0 if there is none."""
+    return len(chain_of(root, tensors_of(root)) or ())
+
+
 def chain_of(root: Expression, inputs: list[Node]) -> list[Step] | None:
     """None if it exceeds the kernel's limits. `inputs` has all its tensors."""
     uses = Counter(x for x in _terms(root) if isinstance(x, Operation))

@@ -5,7 +5,7 @@ Then they are written straight to where it wants them: in its layout, or into a 
 """
 
 import operator
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 import torch
@@ -23,7 +23,7 @@ from torch_percept._freeze.device.wishes import fused_nodes, wish_for, wishes_of
 from torch_percept._freeze.device.writing import Buffer
 from torch_percept._freeze.graph import Graph, aten, device, dtype, is_call, numel, only_user, shape
 from torch_percept._freeze.rewrites.arrangement import PERMUTE, RESHAPE
-from torch_percept._freeze.rewrites.movement import CAT, EXPAND, SLICE, inverse, spans
+from torch_percept._freeze.rewrites.movement import CAT, EXPAND, SLICE, Span, inverse, spans
 from torch_percept._loader import ops
 
 _WRITERS = (convolve_thin, resample)
@@ -44,6 +44,7 @@ class Lowering:
         self._fused = fused_nodes(graph)
         self._tensors: dict[Node, Node] = {}
         self._copies: dict[tuple[Node, Order], Node] = {}
+        self._cats: dict[Hashable, tuple[Any, set[Span]]] = {}
 
     def lower(self, results: Sequence[Tensor]) -> Graph:
         graph, depths = self._graph, dict[Node, int]()
@@ -151,7 +152,10 @@ class Lowering:
         whole = torch.empty_strided(shape(node), strides, dtype=dtype(node), device="meta")
         buffer = Buffer(self._out, self._out.fake(whole, device(node)))
         homes: dict[Node, Tensor] = {}
-        self._write(node, whole, buffer, homes)
+        if node.target is CAT and self._is_pending(node):
+            self._concatenate(node, whole, buffer, homes)
+        else:
+            self._write(node, whole, buffer, homes)
         out = buffer.finish(self._spent(node))
         for each, place in homes.items():
             view = list(place.shape), list(place.stride()), place.storage_offset()
@@ -159,6 +163,34 @@ class Lowering:
                 each, out if each is node else self._out.call(part_of, out, *view)
             )
         return out
+
+    def _concatenate(
+        self, node: Node, whole: Tensor, buffer: Buffer, homes: dict[Node, Tensor]
+    ) -> None:
+        """In the memory of the last one of its kind, if that has some of its parts in place.
+
+        A recurrent unit concatenates the same input with its state, and with the gated state.
+        """
+        kind, parts = (whole.shape, whole.stride(), dtype(node), node.args[1]), list(spans(node))
+        last, housed = self._cats.get(kind, (None, set()))
+        kept = set(parts) & set(spans(last)) if last is not None else set()
+        if kept and housed <= kept and all(self._has_read(user) for user in last.users):
+            buffer.take_over(self._tensors[last], [self._tensors[x] for x in last.users])
+        else:
+            kept, housed = set(), set()
+        # Others will read these parts from here.
+        housed = housed | {
+            span
+            for span in parts
+            if self._is_pending(span[0]) and not (is_elementwise(span[0]) and only_user(span[0]))
+        }
+        self._cats[kind] = node, housed
+        for part, start, end in parts:
+            if (part, start, end) not in kept:
+                self._write(part, whole.narrow(node.args[1], start, end - start), buffer, homes)
+
+    def _has_read(self, user: Node) -> bool:
+        return user.target is convolve and user in self._tensors
 
     def _write(self, node: Node, place: Tensor, buffer: Buffer, homes: dict[Node, Tensor]) -> None:
         """`homes` gets the place of each node that is computed there."""
@@ -190,12 +222,10 @@ class Lowering:
         while True:
             known: dict[Node, Expression] = {}
             expression = self._inlined(root, known, is_root=True)
-            if chains.chain_of(expression, chains.tensors_of(expression)) is not None:
+            if chains.length_of(expression):
                 return expression
-            inner = [
-                x for x in known if x is not root and self._is_pending(x) and is_elementwise(x)
-            ]
-            self.tensor(inner[len(inner) // 2])
+            inner = [x for x in known if self._is_pending(x) and is_elementwise(x)]
+            self.tensor(max(inner, key=lambda x: chains.length_of(known[x])))
 
     def _inlined(
         self, node: Node, known: dict[Node, Expression], is_root: bool = False

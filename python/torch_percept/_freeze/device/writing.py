@@ -22,11 +22,16 @@ class Buffer:
     def __init__(self, graph: Graph, like: Tensor) -> None:
         self._graph, self._like = graph, like
         self._node: Node | None = None  # the tensor, after the launches so far
+        self._readers: list[Node] = []  # of what it held before
         self._chains: list[tuple[Tensor, Expression]] = []
+
+    def take_over(self, tensor: Node, readers: list[Node]) -> None:
+        """It is that tensor, whose parts stay unless they are written to, after these launches."""
+        self._node, self._readers = tensor, readers
 
     def write(self, kernel: Kernel, places: Sequence[Tensor], *args: Any) -> None:
         launch = _launcher(kernel, self._like, places)
-        self._node = self._graph.launch(self._like, launch, self._node, *args)
+        self._node = self._graph.launch(self._like, launch, self._node, self._readers, *args)
 
     def compute(self, place: Tensor, expression: Expression) -> None:
         self._chains.append((place, expression))
@@ -68,7 +73,7 @@ def _launcher(kernel: Kernel, like: Tensor, places: Sequence[Tensor]) -> Callabl
     whole, parts = _view(like), [_view(place) for place in places]
     dtype, device = like.dtype, like.device
 
-    def launch(buffer: Tensor | None, *args: Any) -> Tensor:
+    def launch(buffer: Tensor | None, _after: object, *args: Any) -> Tensor:
         if buffer is None:
             buffer = torch.empty_strided(*whole[:2], dtype=dtype, device=device)
         kernel([buffer if part == whole else buffer.as_strided(*part) for part in parts], *args)

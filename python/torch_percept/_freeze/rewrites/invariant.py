@@ -13,11 +13,9 @@ from torch.fx import Node
 from torch_percept._freeze.constants import key_of
 from torch_percept._freeze.graph import Graph, arguments, aten, is_call, is_variable, shape
 from torch_percept._freeze.rewrites.affine import CONVOLUTION, has_constant_weights
-from torch_percept._freeze.rewrites.movement import CAT, spans
+from torch_percept._freeze.rewrites.movement import CAT, Span, spans
 
 _LEAST_CHANNELS = 8  # fewer cost less than the addition would
-
-Span = tuple[Node, int, int]
 
 
 def hoist(graph: Graph) -> None:

@@ -13,6 +13,7 @@ from torch.fx import Node
 
 from torch_percept._freeze.graph import Graph, aten, dtype, is_call, is_variable, numel, shape
 from torch_percept._freeze.rewrites.arrangement import RESHAPE
+from torch_percept._freeze.rewrites.casts import CAST
 from torch_percept._freeze.rewrites.volumes import Volume, volume_of
 from torch_percept._freeze.rewrites.windows import NearMiss, Window, Windows, centres, name_of
 from torch_percept._loader import ops
@@ -90,11 +91,10 @@ def _sample(windows: Windows, node: Node, volume: Volume | None) -> Sample:
 def _pixels(node: Node) -> tuple[int, ...] | None:
     """How the model itself unflattens them."""
     for user in node.users:
-        if (
-            is_call(user, RESHAPE)
-            and len(sizes := shape(user)[:3]) == 3
-            and math.prod(sizes) == shape(node)[0]
-        ):
+        if is_call(user, CAST) and (found := _pixels(user)):
+            return found
+        sizes = shape(user)[:3] if is_call(user, RESHAPE) else ()
+        if len(sizes) == 3 and math.prod(sizes) == shape(node)[0]:
             return sizes
     return None
 

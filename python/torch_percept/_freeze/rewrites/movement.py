@@ -21,13 +21,15 @@ from torch_percept._freeze.rewrites.arrangement import (
 SLICE, CAT, EXPAND = aten.slice.Tensor, aten.cat.default, aten.expand.default
 
 
+Span = tuple[Node, int, int]  # a part of a concatenation, with its start and end
+
+
 def is_slice(node: Any) -> bool:
     """Of consecutive elements. One with a step keeps its fifth argument."""
     return is_call(node, SLICE) and len(node.args) == 4
 
 
-def spans(cat: Node) -> Iterator[tuple[Node, int, int]]:
-    """Each part, with its start and end."""
+def spans(cat: Node) -> Iterator[Span]:
     parts, dim = cat.args
     ends = itertools.accumulate(shape(part)[dim] for part in parts)
     return ((part, end - shape(part)[dim], end) for part, end in zip(parts, ends, strict=True))

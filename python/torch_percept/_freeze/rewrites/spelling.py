@@ -277,11 +277,6 @@ def _softmax(graph: Graph, out: Tensor, x: Node, dim: int, _: bool) -> Node:
     return graph.call(aten.softmax.int, graph.cast(x, out.dtype), dim % max(out.dim(), 1))
 
 
-@_spells(_SPELLINGS, aten.cudnn_grid_sampler)
-def _grid_sample(graph: Graph, out: Tensor, x: Node, grid: Node) -> Node:
-    return graph.call(aten.grid_sampler_2d.default, x, grid, 0, 0, True)
-
-
 @_spells(_SPELLINGS, aten.convolution)
 def _convolution(graph: Graph, out: Tensor, *args: Any) -> Node:
     """With each setting given for each axis."""

@@ -63,6 +63,8 @@ class Recorder(internals.TorchDispatchMode):
 
     def _result(self, op: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         _refuse_effects(op, args, kwargs)
+        if op is aten.cudnn_grid_sampler.default:  # for fakes, PyTorch runs that on real zeros
+            op, args = aten.grid_sampler_2d.default, (*args, 0, 0, True)
         if torch.Tag.data_dependent_output not in op.tags:
             if op is aten.index.Tensor:
                 args = args[0], [each for index in args[1] for each in self._positions(index)]
