@@ -65,8 +65,7 @@ def _flows(model: Any, image1: Tensor, image2: Tensor, updates: int) -> list[Ten
             costs = costs.to(real) if raft_update.is_autocast(costs) else costs
             hidden, step = update(hidden, context, costs, flow)
         else:
-            # On CUDA the first layer transposes the costs for nothing, and the lookup does not.
-            costs = pyramid(grid + flow, None if maps.is_cuda else torch.channels_last)
+            costs = pyramid(grid + flow, torch.channels_last)
             hidden, step = update(hidden, context, costs, flow, for_update)
         flow = flow + step
         if predictor is None:

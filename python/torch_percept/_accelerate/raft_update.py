@@ -29,31 +29,7 @@ class Convolution(NamedTuple):
         return F.conv2d(x, self.weight, self.bias, 1, self.padding)
 
     def with_relu(self, x: Tensor) -> Tensor:
-        if _is_inference() and torch.backends.cudnn.is_acceptable(x) and x.element_size() < 8:
-            return torch.cudnn_convolution_relu(x, *self[:2], (1, 1), self.padding, (1, 1), 1)
         return self(x).relu_()
-
-
-class Product(NamedTuple):
-    """A 1x1 convolution from either layout to channels-last. cuBLAS adds its bias for nothing."""
-
-    weight: Tensor  # [inputs, outputs]
-    bias: Tensor
-
-    def __call__(self, x: Tensor) -> Tensor:
-        batch, _, height, width = x.shape
-        pixels = x.flatten(2).mT
-        if batch == 1 or pixels.is_contiguous():
-            out = torch.addmm(self.bias, pixels.flatten(0, 1), self.weight)
-        else:
-            out = torch.baddbmm(self.bias, pixels, self.weight.expand(batch, -1, -1))
-        return out.view(batch, height, width, self.weight.shape[1]).movedim(3, 1)
-
-    def with_relu(self, x: Tensor) -> Tensor:
-        return F.relu(self(x), inplace=_is_inference())
-
-
-Layer = Convolution | Product
 
 
 class Unit(NamedTuple):
@@ -62,12 +38,12 @@ class Unit(NamedTuple):
 
 
 class Update(NamedTuple):
-    of_costs: list[Layer]
-    of_flow: list[Layer]
+    of_costs: list[Convolution]
+    of_flow: list[Convolution]
     motion: Convolution
     flow_channel: int  # where the flow follows the motion features
     units: list[Unit]
-    head: list[Layer]
+    head: list[Convolution]
 
 
 def update(
@@ -88,23 +64,16 @@ def update(
     for conv in prepared.of_flow:
         moves = conv.with_relu(moves)
     motion, first = prepared.motion.with_relu(torch.cat([costs, moves], 1)), prepared.flow_channel
-    if _is_inference():
-        motion[:, first : first + 2] = flow
-    else:
-        motion = motion + F.pad(flow, (0, 0, 0, 0, first, motion.shape[1] - first - 2))
+    motion = motion + F.pad(flow, (0, 0, 0, 0, first, motion.shape[1] - first - 2))
 
     for unit in prepared.units:
-        both = torch.cat([hidden, motion], 1)
-        change, reset = unit.gates(both).sigmoid_().chunk(2, 1)
-        if _is_inference():
-            both[:, : hidden.shape[1]].mul_(reset)
-        else:
-            both = torch.cat([reset * hidden, motion], 1)
+        change, reset = unit.gates(torch.cat([hidden, motion], 1)).sigmoid_().chunk(2, 1)
+        both = torch.cat([reset * hidden, motion], 1)
         hidden = torch.lerp(hidden, unit.candidate(both).tanh_(), change)
     return hidden, prepared.head[1](prepared.head[0].with_relu(hidden))
 
 
-def predict_mask(self: Any, x: Tensor, prepared: list[Layer] | None = None) -> Tensor:
+def predict_mask(self: Any, x: Tensor, prepared: list[Convolution] | None = None) -> Tensor:
     if prepared is None:
         return self._percept_original.forward(self, x)
     return prepared[1](prepared[0].with_relu(x.to(prepared[0].weight.dtype)))
@@ -148,7 +117,7 @@ def prepare_update(given: Any, context: Tensor, layout: torch.memory_format) -> 
     )
 
 
-def prepare_mask(given: Any, like: Tensor, layout: torch.memory_format) -> list[Layer] | None:
+def prepare_mask(given: Any, like: Tensor, layout: torch.memory_format) -> list[Convolution] | None:
     predictor = _taking(given, predict_mask, "MaskPredictor")
     if predictor is None:
         return None
@@ -157,11 +126,6 @@ def prepare_mask(given: Any, like: Tensor, layout: torch.memory_format) -> list[
         return None
     form = _form_for(last, like, layout)
     return [_cast(first[0], form), _cast(last, form, factor)]
-
-
-def _is_inference() -> bool:
-    """Whether nothing follows the calls, so that they may overwrite and need have no gradient."""
-    return not (torch.is_grad_enabled() or torch.compiler.is_compiling() or stock.is_recorded())
 
 
 def is_autocast(x: Tensor) -> bool:
@@ -236,12 +200,8 @@ def _form_for(conv: Any, like: Tensor, layout: torch.memory_format) -> _Form:
     return _Form(dtype, layout)
 
 
-def _cast(conv: Any, form: _Form, factor: float = 1) -> Layer:
+def _cast(conv: Any, form: _Form, factor: float = 1) -> Convolution:
     weight, bias = (form.of(x if factor == 1 else factor * x) for x in (conv.weight, conv.bias))
-    is_pointwise = (conv.kernel_size, conv.padding) == ((1, 1), (0, 0))
-    # Float32 would forgo TF32, and a graph would keep the product's branch on the batch.
-    if is_pointwise and weight.is_cuda and weight.itemsize == 2 and not stock.is_recorded():
-        return Product(weight.flatten(1).T.contiguous(), bias)
     return Convolution(weight, bias, conv.padding)
 
 

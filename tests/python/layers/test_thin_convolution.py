@@ -7,6 +7,8 @@ import torch.nn.functional as F
 from support import assert_close
 from torch_percept._freeze.device import thin
 
+convolve = torch.ops.percept._thin_convolution
+
 TYPES = [torch.float16, torch.bfloat16, torch.float32]
 ACTIVATIONS = {
     "none": lambda z: z,
@@ -32,7 +34,7 @@ def convolve(x, weight, bias, stride, padding, groups, activation="none", margin
     expected = ACTIVATIONS[activation](F.conv2d(*exact, stride, padding, 1, groups))
     out, whole = slice_of_nans(expected.shape, x, margin)
     packed = thin.pack(weight, groups)
-    thin.convolve(x, packed, bias, weight.shape[2:], stride, padding, groups, activation, out)
+    convolve(x, packed, bias, stride, padding, groups, activation, 0.01, out)
     assert whole.isnan().sum() - out.isnan().sum() == whole.numel() - out.numel()
     return out.cpu(), expected
 
@@ -94,23 +96,23 @@ def test_the_input_and_the_result_share_a_buffer(device):
     buffer = torch.randn(1, 9, 20, 40, device=device).half().permute(0, 3, 1, 2)
     x, out, weight = buffer[:, :32], buffer[:, 38:], torch.randn(2, 32, 3, 3).to(buffer)
     expected = F.leaky_relu(F.conv2d(x.cpu().double(), weight.cpu().double(), padding=1), 0.2)
-    thin.convolve(x, weight, None, (3, 3), (1, 1), (1, 1), 1, "leaky_relu", out, 0.2)
+    convolve(x, weight, None, (1, 1), (1, 1), 1, "leaky_relu", 0.2, out)
     assert_close(out, expected)
 
 
 def call(device="cpu", batch=1, **changes):
     arguments = {
         "input": torch.ones(batch, 16, 5, 6, device=device),
-        "packed": torch.ones(2, 16, 3, 3, device=device),
+        "weight": torch.ones(2, 16, 3, 3, device=device),
         "bias": None,
-        "kernel_size": (3, 3),
         "stride": (1, 1),
         "padding": (1, 1),
         "groups": 1,
         "activation": "none",
+        "negative_slope": 0.01,
         "out": torch.empty(batch, 5, 6, 2, device=device).permute(0, 3, 1, 2),
     }
-    return thin.convolve(**arguments | changes)
+    return convolve(**arguments | changes)
 
 
 def test_there_is_nothing_to_do_without_data(device):
@@ -126,12 +128,11 @@ SHARED = torch.ones(1, 5, 6, 16).permute(0, 3, 1, 2)
     [
         ({"input": torch.ones(16, 5, 6)}, r"input must be \[N, C, H, W\]"),
         ({"input": torch.ones(1, 16, 5, 6).double()}, "float16, bfloat16 or float32"),
-        ({"packed": torch.ones(2, 16, 3, 3).half()}, "weight"),
-        ({"packed": torch.ones(9, 16, 3, 3)}, "at most 8 inputs or outputs"),
-        ({"packed": torch.ones(2, 8, 3, 3), "groups": 2}, "must be depthwise"),
-        ({"packed": torch.ones(2, 15, 3, 3)}, "the inputs of a group"),
-        ({"packed": torch.ones(2, 16, 9, 9), "kernel_size": (9, 9)}, "must fit"),
-        ({"kernel_size": (5, 5)}, "kernel_size"),
+        ({"weight": torch.ones(2, 16, 3, 3).half()}, "weight"),
+        ({"weight": torch.ones(9, 16, 3, 3)}, "at most 8 inputs or outputs"),
+        ({"weight": torch.ones(2, 8, 3, 3), "groups": 2}, "must be depthwise"),
+        ({"weight": torch.ones(2, 15, 3, 3)}, "the inputs of a group"),
+        ({"weight": torch.ones(2, 16, 9, 9)}, "must fit"),
         ({"bias": torch.ones(3)}, "one value for each output"),
         ({"stride": (0, 1)}, "stride"),
         ({"padding": (1, -1)}, "padding"),

@@ -33,7 +33,8 @@ def _case(device: str, shape: Sequence[int], outputs: int | None, size: int, str
             out = torch.empty(
                 result, dtype=x.dtype, device=x.device, memory_format=torch.channels_last
             )
-            thin.convolve(x, packed, bias, kernel[2:], strides, padding, groups, "relu", out)
+            settings = strides, padding, groups, "relu", 0.0
+            torch.ops.percept._thin_convolution(x, packed, bias, *settings, out)
             return out
 
         return call

@@ -61,8 +61,7 @@ def multiply(x: Tensor, weight: Tensor, bias: Tensor | None, has_relu: bool) -> 
 
 
 def convolve_thin(outs: Sequence[Tensor], x: Tensor, packed: Tensor, *rest: Any) -> None:
-    *settings, slope = rest
-    thin.convolve(x, packed, settings[0], packed.shape[2:], *settings[1:], outs[0], slope)
+    ops._thin_convolution.default(x, packed, *rest, outs[0])
 
 
 @rule(*ACTIVATIONS, aten.hardtanh.default)

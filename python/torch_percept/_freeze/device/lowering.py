@@ -14,14 +14,15 @@ from torch.fx import Node
 from torch.fx.node import map_arg
 
 from torch_percept._freeze.constants import is_constant
-from torch_percept._freeze.device import chains, layouts
-from torch_percept._freeze.device.chains import Expression, is_elementwise, is_served
+from torch_percept._freeze.device import layouts
+from torch_percept._freeze.device.chains import is_elementwise, is_served
+from torch_percept._freeze.device.fusion import Fusion
 from torch_percept._freeze.device.layers import convolve, convolve_thin, multiply
 from torch_percept._freeze.device.layouts import Order, channels_last, row_major
 from torch_percept._freeze.device.resampling import resample
-from torch_percept._freeze.device.wishes import fused_nodes, wish_for, wishes_of
+from torch_percept._freeze.device.wishes import wish_for, wishes_of
 from torch_percept._freeze.device.writing import Buffer
-from torch_percept._freeze.graph import Graph, aten, device, dtype, is_call, numel, only_user, shape
+from torch_percept._freeze.graph import Graph, device, dtype, is_call, numel, only_user, shape
 from torch_percept._freeze.rewrites.arrangement import PERMUTE, RESHAPE
 from torch_percept._freeze.rewrites.movement import CAT, EXPAND, SLICE, Span, inverse, spans
 from torch_percept._loader import ops
@@ -41,7 +42,7 @@ class Lowering:
     def __init__(self, graph: Graph) -> None:
         self._graph = graph
         self._out = Graph(graph.constants, graph.report)
-        self._fused = fused_nodes(graph)
+        self._fusion = Fusion(graph, self._out, self)
         self._tensors: dict[Node, Node] = {}
         self._copies: dict[tuple[Node, Order], Node] = {}
         self._cats: dict[Hashable, tuple[Any, set[Span]]] = {}
@@ -52,7 +53,7 @@ class Lowering:
         for node in graph.inputs:
             self._tensors[node] = self._out.input(node.meta["val"])
         for node in [x for x in graph.fx.nodes if x.op == "call_function" and not is_constant(x)]:
-            pending = [depths[x] for x in node.all_input_nodes if self._is_pending(x)]
+            pending = [depths[x] for x in node.all_input_nodes if self.is_pending(x)]
             depths[node] = 1 + max(pending, default=0)
             if node in orders or depths[node] > _DEEPEST or not self._can_wait(node):
                 self._out.line = node.meta["line"]
@@ -60,7 +61,7 @@ class Lowering:
         self._out.finish(*(list(map(self.tensor, x)) for x in (graph.results, graph.checks)))
         return self._out
 
-    def _is_pending(self, node: Node) -> bool:
+    def is_pending(self, node: Node) -> bool:
         return node not in self._tensors and not is_constant(node)
 
     def _can_wait(self, node: Node) -> bool:
@@ -69,7 +70,7 @@ class Lowering:
             or (is_call(node, RESHAPE, PERMUTE, CAT, *_WRITERS) and is_served(node))
         ):
             return False
-        if node in self._fused or only_user(node):
+        if node in self._fusion.fused or only_user(node):
             return True
         # Its other users can read it from the concatenation, unless they need it dense.
         return is_call(min(node.users), CAT) and wish_for(node) is None
@@ -93,13 +94,14 @@ class Lowering:
 
     def _made(self, node: Node, order: Order | None) -> Node:
         if is_constant(node):
+            node = self._graph.call(_compact, node)
             return self._out.constant(self._graph.value(node), self._graph.constants.name(node))
         x: Any = node.args[0] if node.args else None
         if node.target is PERMUTE:
             turned = order and tuple(node.args[1][dim] for dim in order)
             return self._out.permute(self.tensor(x, turned), node.args[1])
         if node.target is RESHAPE and is_served(node) and is_served(x):
-            if not (order and self._is_pending(x) and (is_elementwise(x) or x.target is CAT)):
+            if not (order and self.is_pending(x) and (is_elementwise(x) or x.target is CAT)):
                 source = self.tensor(x)
                 if layouts.view_as(source.meta["val"], shape(node)) is not None:
                     return self._out.reshape(source, shape(node))
@@ -136,7 +138,7 @@ class Lowering:
     def _natural_order(self, node: Node) -> Order:
         """That of what it is made from."""
         dims = len(shape(node))
-        if not self._is_pending(node):
+        if not self.is_pending(node):
             return layouts.order_of(self.tensor(node).meta["val"])
         if node.target is convolve_thin:
             return channels_last(dims)
@@ -152,7 +154,7 @@ class Lowering:
         whole = torch.empty_strided(shape(node), strides, dtype=dtype(node), device="meta")
         buffer = Buffer(self._out, self._out.fake(whole, device(node)))
         homes: dict[Node, Tensor] = {}
-        if node.target is CAT and self._is_pending(node):
+        if node.target is CAT and self.is_pending(node):
             self._concatenate(node, whole, buffer, homes)
         else:
             self._write(node, whole, buffer, homes)
@@ -182,7 +184,7 @@ class Lowering:
         housed = housed | {
             span
             for span in parts
-            if self._is_pending(span[0]) and not (is_elementwise(span[0]) and only_user(span[0]))
+            if self.is_pending(span[0]) and not (is_elementwise(span[0]) and only_user(span[0]))
         }
         self._cats[kind] = node, housed
         for part, start, end in parts:
@@ -194,8 +196,8 @@ class Lowering:
 
     def _write(self, node: Node, place: Tensor, buffer: Buffer, homes: dict[Node, Tensor]) -> None:
         """`homes` gets the place of each node that is computed there."""
-        if not self._is_pending(node):
-            buffer.compute(place, self._expression(node))
+        if not self.is_pending(node):
+            buffer.compute(place, self._fusion.expression(node))
             return
         x: Any = node.args[0]
         if node.target is PERMUTE:
@@ -214,57 +216,23 @@ class Lowering:
         elif node.target is resample or (node.target is convolve_thin and _has_whole_pixels(place)):
             buffer.write(node.target, [place], *self._arguments(node)[0])
         else:
-            buffer.compute(place, self._expression(node))
+            buffer.compute(place, self._fusion.expression(node))
         homes[node] = place
-
-    def _expression(self, root: Node) -> Expression:
-        """With as much of what is pending as one chain can hold."""
-        while True:
-            known: dict[Node, Expression] = {}
-            expression = self._inlined(root, known, is_root=True)
-            if chains.length_of(expression):
-                return expression
-            inner = [x for x in known if self._is_pending(x) and is_elementwise(x)]
-            self.tensor(max(inner, key=lambda x: chains.length_of(known[x])))
-
-    def _inlined(
-        self, node: Node, known: dict[Node, Expression], is_root: bool = False
-    ) -> Expression:
-        if node in known:
-            return known[node]
-        if is_call(node, aten.full.default):
-            return float(torch.tensor(node.args[1], dtype=dtype(node), device="cpu"))
-        found: Expression | None = None
-        if self._is_pending(node) and (is_root or node in self._fused):
-            if is_elementwise(node):
-                found = chains.formula(node, lambda x: self._inlined(x, known))
-            elif is_call(node, PERMUTE, RESHAPE) and is_served(node.args[0]):
-                found = self._moved(node, self._inlined(node.args[0], known))
-        if found is None and is_root and node.target is RESHAPE and self._is_pending(node):
-            source = self.dense(node.args[0], row_major(len(shape(node.args[0]))))
-            found = self._out.reshape(source, shape(node))
-        known[node] = self.tensor(node) if found is None else found
-        return known[node]
-
-    def _moved(self, node: Node, expression: Expression) -> Expression | None:
-        """The movement is made on each tensor of the expression, if that is a view."""
-        sizes, views = shape(node.args[0]), {}
-        for x in chains.tensors_of(expression):
-            whole = x if shape(x) == sizes else self._out.expand(x, sizes)
-            if node.target is RESHAPE and layouts.view_as(whole.meta["val"], shape(node)) is None:
-                return None
-            views[x] = self._out.call(node.target, whole, *node.args[1:])
-        return chains.with_tensors(expression, views)
 
     def _spent(self, node: Node) -> list[Node]:
         """The results of layers that nothing but this reads."""
         found = []
-        for x in node.all_input_nodes if is_elementwise(node) and self._is_pending(node) else ():
+        for x in node.all_input_nodes if is_elementwise(node) and self.is_pending(node) else ():
             if only_user(x) and is_call(x, convolve, multiply):
                 found.append(self._tensors[x])
             elif only_user(x):
                 found += self._spent(x)
         return found
+
+
+def _compact(x: Tensor) -> Tensor:
+    """A slice would hold all the memory of what it was cut from."""
+    return x.clone() if x.untyped_storage().nbytes() > x.nbytes else x
 
 
 def _is_readable(layer: Node, x: Node) -> bool:

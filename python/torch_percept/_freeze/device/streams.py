@@ -121,22 +121,12 @@ def run(
     uses = Counter([*_reads(graph.results), *(x for launch in launches for x in launch.reads)])
     clocks = Clocks(streams)
 
-    def value(node: Node) -> Any:
-        """A view is taken on its reader's stream, in case `reshape` has to copy."""
-        if node.op == "get_attr":
-            return node.meta["tensor"]
-        return call(node) if node.target in VIEWS or is_constant(node) else values[node]
-
-    def call(node: Node) -> Any:
-        args, kwargs = map_arg((node.args, node.kwargs), value)
-        return node.target(*args, **kwargs)  # type: ignore[operator]
-
     for stream in streams[1:]:
         stream.wait_stream(streams[0])
     for launch in launches:
         clocks.begin(launch)
         with torch.cuda.stream(streams[launch.stream]):
-            values[launch.node] = call(launch.node)
+            values[launch.node] = _call(launch.node, values)
         clocks.end(launch, [values[x] for x in launch.reads], values[launch.node])
         for x in launch.reads:
             uses[x] -= 1
@@ -144,4 +134,16 @@ def run(
                 del values[x]
     for stream in streams[1:]:
         streams[0].wait_stream(stream)
-    return list(map(value, graph.results))
+    return [_value(node, values) for node in graph.results]
+
+
+def _value(node: Node, values: dict[Node, Any]) -> Any:
+    """A view is taken on its reader's stream, in case `reshape` has to copy."""
+    if node.op == "get_attr":
+        return node.meta["tensor"]
+    return _call(node, values) if node.target in VIEWS or is_constant(node) else values[node]
+
+
+def _call(node: Node, values: dict[Node, Any]) -> Any:
+    args, kwargs = map_arg((node.args, node.kwargs), lambda x: _value(x, values))
+    return node.target(*args, **kwargs)  # type: ignore[operator]

@@ -5,8 +5,6 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from torch_percept._loader import ops
-
 FEW = 8  # channels
 MOST_WEIGHT_BYTES = 56_000  # for few outputs: they share 99 KB with a tile's products
 
@@ -14,7 +12,7 @@ MOST_WEIGHT_BYTES = 56_000  # for few outputs: they share 99 KB with a tile's pr
 def suits(
     input: Tensor, weight: Tensor, stride: Sequence[int], padding: Sequence[int], groups: int
 ) -> bool:
-    """Whether `convolve` serves this conv2d, which has no dilation, and beats PyTorch's.
+    """Whether `_thin_convolution` serves this conv2d, which has no dilation, and beats PyTorch's.
 
     The rules come from timing both with a bias and a ReLU, on an H100 and an EPYC with AVX-512.
     """
@@ -52,26 +50,3 @@ def pack(weight: Tensor, groups: int) -> Tensor:
     if groups == 1 and weight.shape[1] > FEW:
         return weight.permute(2, 3, 0, 1).contiguous().permute(2, 3, 0, 1)
     return weight.permute(2, 3, 1, 0).contiguous().permute(3, 2, 0, 1)
-
-
-def convolve(
-    input: Tensor,
-    packed: Tensor,
-    bias: Tensor | None,
-    kernel_size: Sequence[int],
-    stride: Sequence[int],
-    padding: Sequence[int],
-    groups: int,
-    activation: str,
-    out: Tensor,
-    negative_slope: float = 0.01,
-) -> None:
-    """Writes activation(conv2d(input) + bias) to `out`, which is channels-last or a slice of such.
-
-    `activation` is "none", "relu", "relu6", "leaky_relu" or "silu".
-    """
-    if tuple(kernel_size) != packed.shape[2:]:
-        raise ValueError(f"kernel_size must be {tuple(packed.shape[2:])}, got {tuple(kernel_size)}")
-    ops._thin_convolution(
-        input, packed, bias, stride, padding, groups, activation, negative_slope, out
-    )

@@ -1,15 +1,13 @@
-"""What the users of a node want of it: a layout, or that it be computed within their own chain."""
+"""The layouts in which kernels want their arguments."""
 
 from collections.abc import Callable
 
 from torch.fx import Node
 
-from torch_percept._freeze.device.chains import is_elementwise
 from torch_percept._freeze.device.layers import convolve, convolve_thin, multiply
 from torch_percept._freeze.device.layouts import Order, channels_last, row_major
-from torch_percept._freeze.graph import Graph, arguments, is_call, numel, shape
-from torch_percept._freeze.rewrites.arrangement import PERMUTE, RESHAPE
-from torch_percept._freeze.rewrites.casts import narrows, widens
+from torch_percept._freeze.graph import arguments, shape
+from torch_percept._freeze.rewrites.arrangement import PERMUTE
 from torch_percept._loader import ops
 
 _DEPTH_LAST = 0, 3, 4, 1, 2
@@ -40,19 +38,3 @@ def wish_for(node: Node) -> Order | None:
         if user.target is PERMUTE and (order := wish_for(user)):
             return tuple(user.args[1][dim] for dim in order)
     return None
-
-
-def fused_nodes(graph: Graph) -> set[Node]:
-    """Those that are computed within the chain of a user. None is computed twice but a cast."""
-    roots: dict[Node, Node] = {}
-    for node in reversed(graph.fx.nodes):
-        if not (is_elementwise(node) or is_call(node, RESHAPE, PERMUTE)):
-            continue
-        root, *others = {roots.get(user) for user in node.users}
-        is_whole = root is not None and all(
-            numel(user) == numel(node) for user in node.users if user in roots
-        )
-        rounds = narrows(node) and any(map(widens, node.users))  # on purpose, perhaps
-        roots[node] = root if is_whole and not others and not rounds else node
-    is_free = lambda node: widens(node) and all(user in roots for user in node.users)  # noqa: E731
-    return {node for node, root in roots.items() if root is not node or is_free(node)}
