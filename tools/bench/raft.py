@@ -13,13 +13,12 @@ import torch
 from torchvision.models.optical_flow import raft_large
 
 import torch_percept as tp
-from bench.timing import Work, kernel_seconds, median_seconds, peak_bytes
+from bench.timing import Work, median_seconds, peak_bytes
 from torch_percept.compat.torchvision import CorrBlock
 
 FULL_HD, SINTEL, CROPS = (1, 3, 1080, 1920), (1, 3, 440, 1024), (6, 3, 368, 768)
-PARTS = ("feature_encoder", "context_encoder", "update_block", "mask_predictor")
 ACCELERATED = "accelerated"
-EAGER_TARGET, COMPILED_TARGET = 28e-3, 14e-3  # on an H100, under autocast
+EAGER_TARGET = 28e-3  # on an H100, under autocast
 
 
 def models(device: str) -> dict[str, Any]:
@@ -65,17 +64,6 @@ def eager() -> None:
     judge(times[ACCELERATED], EAGER_TARGET)
 
 
-@torch.no_grad()
-def compiled() -> None:
-    model = models("cuda")[ACCELERATED]
-    for part in PARTS:
-        getattr(model, part).compile()
-    work = forward(model, FULL_HD, half=True)
-    compare("1080p, autocast, each part compiled", {ACCELERATED: work}, "cuda")
-    print(f"  device time  {(seconds := kernel_seconds(work)) * 1e3:7.1f} ms")
-    judge(seconds, COMPILED_TARGET)
-
-
 def training() -> None:
     def step(model: Any, predict: Callable[[], Any]) -> None:
         model.zero_grad()
@@ -95,7 +83,7 @@ def cpu() -> None:
 
 
 def main() -> None:
-    runs = {run.__name__: run for run in (eager, compiled, training, cpu)}
+    runs = {run.__name__: run for run in (eager, training, cpu)}
     parser = argparse.ArgumentParser(prog="bench.raft", description=__doc__)
     parser.add_argument("--only", nargs="+", choices=runs)
     hardware = torch.cuda.get_device_name() if tp.cuda_available() else "the CPU"

@@ -19,7 +19,7 @@ PAGE = ROOT / "docs" / "api.md"
 
 # A name belongs to the first of these pages that shows a call of it, or else mentions it.
 _PAGES = """cost-volumes sampling warping stereo depth batch-norm group-norm contours lidar
-    accelerate files dispatch onnx runtimes building"""
+    freeze accelerate files dispatch onnx runtimes building"""
 
 # The operators that others run as.
 _RUNS_AS = {

@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from support import assert_close
 from torch_percept._freeze.device import thin
 
-convolve = torch.ops.percept._thin_convolution
+OPERATOR = torch.ops.percept._thin_convolution
 
 TYPES = [torch.float16, torch.bfloat16, torch.float32]
 ACTIVATIONS = {
@@ -34,7 +34,7 @@ def convolve(x, weight, bias, stride, padding, groups, activation="none", margin
     expected = ACTIVATIONS[activation](F.conv2d(*exact, stride, padding, 1, groups))
     out, whole = slice_of_nans(expected.shape, x, margin)
     packed = thin.pack(weight, groups)
-    convolve(x, packed, bias, stride, padding, groups, activation, 0.01, out)
+    OPERATOR(x, packed, bias, stride, padding, groups, activation, 0.01, out)
     assert whole.isnan().sum() - out.isnan().sum() == whole.numel() - out.numel()
     return out.cpu(), expected
 
@@ -96,7 +96,7 @@ def test_the_input_and_the_result_share_a_buffer(device):
     buffer = torch.randn(1, 9, 20, 40, device=device).half().permute(0, 3, 1, 2)
     x, out, weight = buffer[:, :32], buffer[:, 38:], torch.randn(2, 32, 3, 3).to(buffer)
     expected = F.leaky_relu(F.conv2d(x.cpu().double(), weight.cpu().double(), padding=1), 0.2)
-    convolve(x, weight, None, (1, 1), (1, 1), 1, "leaky_relu", 0.2, out)
+    OPERATOR(x, weight, None, (1, 1), (1, 1), 1, "leaky_relu", 0.2, out)
     assert_close(out, expected)
 
 
@@ -112,7 +112,7 @@ def call(device="cpu", batch=1, **changes):
         "negative_slope": 0.01,
         "out": torch.empty(batch, 5, 6, 2, device=device).permute(0, 3, 1, 2),
     }
-    return convolve(**arguments | changes)
+    return OPERATOR(**arguments | changes)
 
 
 def test_there_is_nothing_to_do_without_data(device):

@@ -1,6 +1,6 @@
 """Chooses the kernel of each convolution and linear layer, with the activation that it can take."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -48,6 +48,17 @@ def convolve(
     return torch.cudnn_convolution_add_relu(
         x, weight, residual, 1, bias, stride, padding, dilation, groups
     )
+
+
+def for_onednn(graph: Graph, node: Node) -> Callable[[Tensor], Tensor] | None:
+    """What runs this `convolve` on the CPU, with its weights reordered once."""
+    x, weight, bias, _, _, stride, padding, dilation, is_transposed, _, groups = node.args
+    if device(x).type != "cpu" or len(shape(x)) != 4 or is_transposed:
+        return None
+    if not internals.onednn_serves(dtype(x)):
+        return None
+    weights = graph.value(weight), bias and graph.value(bias).contiguous()
+    return internals.onednn_convolution(*weights, list(shape(x)), padding, stride, dilation, groups)
 
 
 def multiply(x: Tensor, weight: Tensor, bias: Tensor | None, has_relu: bool) -> Tensor:

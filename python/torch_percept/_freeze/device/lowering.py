@@ -13,11 +13,11 @@ from torch import Tensor
 from torch.fx import Node
 from torch.fx.node import map_arg
 
-from torch_percept._freeze.constants import is_constant
+from torch_percept._freeze.constants import is_constant, key_of
 from torch_percept._freeze.device import layouts
 from torch_percept._freeze.device.chains import is_elementwise, is_served
 from torch_percept._freeze.device.fusion import Fusion
-from torch_percept._freeze.device.layers import convolve, convolve_thin, multiply
+from torch_percept._freeze.device.layers import convolve, convolve_thin, for_onednn, multiply
 from torch_percept._freeze.device.layouts import Order, channels_last, row_major
 from torch_percept._freeze.device.resampling import resample
 from torch_percept._freeze.device.wishes import wish_for, wishes_of
@@ -45,6 +45,7 @@ class Lowering:
         self._fusion = Fusion(graph, self._out, self)
         self._tensors: dict[Node, Node] = {}
         self._copies: dict[tuple[Node, Order], Node] = {}
+        self._convolutions: dict[Hashable, Any] = {}
         self._cats: dict[Hashable, tuple[Any, set[Span]]] = {}
 
     def lower(self, results: Sequence[Tensor]) -> Graph:
@@ -112,6 +113,9 @@ class Lowering:
         return self._launched(node)
 
     def _launched(self, node: Node) -> Node:
+        if node.target is convolve and (packed := self._packed(node)) is not None:
+            x = self.dense(node.args[0], channels_last(4))
+            return self._out.launch(node.meta["val"], packed, x)
         args, kwargs = self._arguments(node)
         if node.target in (convolve, multiply):
             return self._out.launch(node.meta["val"], node.target, *args)
@@ -120,6 +124,12 @@ class Lowering:
             if len(shape(node)) == 4 and not is_read_as_planes:
                 kwargs = {**kwargs, "memory_format": torch.channels_last}
         return self._out.call(node.target, *args, **kwargs)
+
+    def _packed(self, node: Node) -> Any:
+        key = key_of(node.args[1:]), shape(node.args[0])
+        if key not in self._convolutions:
+            self._convolutions[key] = for_onednn(self._graph, node)
+        return self._convolutions[key]
 
     def _arguments(self, node: Node) -> tuple[Any, Any]:
         wishes = wishes_of(node, self._natural_order)
