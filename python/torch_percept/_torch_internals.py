@@ -3,6 +3,7 @@
 A new version of PyTorch may break any of these. test_torch_internals.py tests each.
 """
 
+import copy
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any, TypeVar
@@ -41,6 +42,7 @@ BATCH_NORMS = (
     torch.ops.aten._native_batch_norm_legit.no_stats,
     torch.ops.aten._native_batch_norm_legit_no_training.default,
 )
+_FUNCTIONALIZE = torch.DispatchKey.Functionalize
 
 
 def schema_of(op: Any) -> Any:
@@ -164,6 +166,15 @@ def functionalized() -> Iterator[None]:
         torch._disable_functionalization()
 
 
+def is_marked_as_view(x: Tensor) -> bool:
+    """By autograd, even under `no_grad`. It refuses to mark a tensor twice."""
+    return x._is_view()
+
+
+def is_functionalizing() -> bool:
+    return torch._C._dispatch_tls_is_dispatch_key_included(_FUNCTIONALIZE)
+
+
 def is_functional(x: Tensor) -> bool:
     return torch._is_functional_tensor(x)
 
@@ -195,14 +206,41 @@ def without_function_modes() -> AbstractContextManager[object]:
 @contextmanager
 def untraced() -> Iterator[None]:
     """Operators run as they are called, even within a trace or under autocast."""
-    functionalize = torch.DispatchKeySet(torch.DispatchKey.Functionalize)
     with (
         without_function_modes(),
         _disable_current_modes(),
-        torch._C._ExcludeDispatchKeyGuard(functionalize),
+        torch._C._ExcludeDispatchKeyGuard(torch.DispatchKeySet(_FUNCTIONALIZE)),
         torch._C._DisableAutocast(),  # type: ignore[attr-defined]
     ):
         yield
+
+
+class PlainInference:
+    """No gradients, autocast or `__torch_function__`. The public forms take ten times as long."""
+
+    def __enter__(self) -> None:
+        self._had_grad = torch.is_grad_enabled()
+        self._guards = torch._C.DisableTorchFunction(), torch._C._DisableAutocast()  # type: ignore[attr-defined]
+        self._guards[0].__enter__()
+        self._guards[1].__enter__()
+        torch._C._set_grad_enabled(False)
+
+    def __exit__(self, *error: Any) -> None:
+        torch._C._set_grad_enabled(self._had_grad)
+        self._guards[1].__exit__(*error)
+        self._guards[0].__exit__(*error)
+
+
+def cuda_precisions() -> tuple[str, str]:
+    """Of float32 products and convolutions. Their public attributes take microseconds."""
+    precision = torch._C._get_fp32_precision_getter
+    return precision("cuda", "matmul"), precision("cuda", "conv")
+
+
+def script_attributes(module: Any) -> list[tuple[str, Any]]:
+    """The numbers, strings and lists of a scripted module and its parts. Only C++ lists them."""
+    found = torch._C._jit_debug_module_iterators(module._c)["named_attributes_r"]  # type: ignore[attr-defined]
+    return [(name, x) for name, x in found if isinstance(x, int | float | str | list)]
 
 
 @contextmanager
@@ -225,12 +263,59 @@ def linear_relu(bias: Tensor, x: Tensor, weight: Tensor) -> Tensor:
     return torch._addmm_activation(bias, x, weight)
 
 
-class Convertible(nn.Module):
-    """`to`, `cuda`, `half` and the like, of any parent too, reach only a private method."""
+def onednn_serves(dtype: torch.dtype) -> bool:
+    """On this CPU."""
+    if not (torch.backends.mkldnn.is_available() and torch.backends.mkldnn.enabled):
+        return False
+    if dtype == torch.bfloat16:
+        return torch.ops.mkldnn._is_mkldnn_bf16_supported()
+    return dtype == torch.float32 or torch.ops.mkldnn._is_mkldnn_fp16_supported()
 
-    def convert(self, change: Callable[[nn.Module], object]) -> None:
+
+def onednn_convolution(
+    weight: Tensor, bias: Tensor | None, sizes: list[int], *settings: Any
+) -> Callable[[Tensor], Tensor]:
+    """For inputs of these sizes, with this padding, stride, dilation and groups.
+
+    PyTorch's own reorders the weights at each call, which on a small map takes as long as the rest.
+    """
+    packed = torch.ops.mkldnn._reorder_convolution_weight(weight, *settings, sizes)
+    op = torch.ops.mkldnn._convolution_pointwise.default
+
+    def convolve(x: Tensor) -> Tensor:
+        return op(x, packed, bias, *settings, "none", [], "")  # its ReLU would drop NaN
+
+    return convolve
+
+
+class Wrapper(nn.Module):
+    """Passes `to`, `half`, `state_dict` and the like on to a module that is not its child.
+
+    Those of a parent reach only private methods.
+    """
+
+    def wrapped(self) -> nn.Module:
+        """Only to be read."""
         raise NotImplementedError
 
-    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> "Convertible":
-        self.convert(lambda module: module._apply(fn))
+    def change_wrapped(self, change: Callable[[nn.Module], object]) -> None:
+        raise NotImplementedError
+
+    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> "Wrapper":
+        if any(fn(x) is not x for x in (*self.wrapped().parameters(), *self.wrapped().buffers())):
+            self.change_wrapped(lambda module: module._apply(fn))
         return self
+
+    def _save_to_state_dict(self, destination: Any, prefix: str, keep_vars: bool) -> None:
+        destination.update(copy.deepcopy(self.wrapped().state_dict(prefix=prefix)))
+
+    def _load_from_state_dict(self, state: Any, prefix: str, *args: Any) -> None:  # type: ignore[override]
+        *_, missing, unexpected, _ = args
+        own = {key.removeprefix(prefix): x for key, x in state.items() if key.startswith(prefix)}
+
+        def load(module: nn.Module) -> None:
+            keys = module.load_state_dict(own, strict=False)
+            missing.extend(prefix + key for key in keys.missing_keys)
+            unexpected.extend(prefix + key for key in keys.unexpected_keys)
+
+        self.change_wrapped(load)

@@ -9,6 +9,7 @@ import pytest
 import torch
 from torch import nn
 from torch.autograd import forward_ad
+from torch.fx.experimental.proxy_tensor import make_fx
 
 from support import needs_torchscript
 from torch_percept import _torch_internals as internals
@@ -218,3 +219,130 @@ def test_the_opset_is_known_during_the_trace():
 
     torch.onnx.export(Model(), (torch.ones(1),), io.BytesIO(), dynamo=False, opset_version=13)
     assert seen == [13]
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.float16])
+def test_onednn_convolution(dtype):
+    if not internals.onednn_serves(dtype):
+        pytest.skip("oneDNN lacks this type on this CPU")
+    x = torch.randint(4, (2, 6, 9, 8)).to(dtype, memory_format=torch.channels_last)
+    weight, bias = torch.randint(-2, 3, (4, 3, 3, 2)).to(dtype), torch.arange(4).to(dtype)
+    out = internals.onednn_convolution(weight, bias, list(x.shape), [1, 0], [2, 1], [1, 2], 2)(x)
+    assert torch.equal(out, torch.conv2d(x, weight, bias, [2, 1], [1, 0], [1, 2], 2))
+    assert out.is_contiguous(memory_format=torch.channels_last)
+
+
+def test_a_trace_holds_the_private_operators():
+    def function(x):
+        statistics = torch.zeros(3), torch.ones(3)
+        y = nn.functional.batch_norm(x.T.reshape(2, 3).double().float().softmax(0), *statistics)
+        return torch.native_batch_norm(y, None, None, None, None, True, 0.1, 1e-5)
+
+    held = {x.target for x in make_fx(function)(torch.ones(2, 3)).graph.nodes}
+    assert {internals.TO_COPY.default, internals.UNSAFE_VIEW.default} <= held
+    assert internals.SOFTMAX.default in held
+    for op in internals.BATCH_NORMS:
+        assert {"input", "weight", "eps"} <= {x.name for x in internals.schema_of(op).arguments}
+
+
+def test_fake_tensors_have_no_values():
+    real = torch.ones(2)
+    with internals.fake_mode():
+        x = torch.empty(2**40) + real[0]
+        for function in (x.nonzero, x[0].item, lambda: x.view(3)):
+            with pytest.raises(RuntimeError) as error:
+                function()
+            assert internals.is_data_dependent(error.value) == (function.__name__ != "<lambda>")
+        with internals.untraced(), torch.no_grad():
+            assert (real + 1).tolist() == [2, 2]
+
+
+def test_a_functional_tensor_leaves_its_source_alone():
+    source = torch.zeros(2)
+    with internals.functionalized():
+        assert internals.is_functionalizing()
+        x = internals.to_functional(source)
+        x[1:].add_(1)
+        assert internals.is_functional(x)
+        value = internals.from_functional(x)
+        with internals.untraced():
+            assert not internals.is_functional(torch.ones(1))
+    assert not internals.is_functionalizing()
+    assert (source.tolist(), value.tolist()) == ([0, 0], [0, 1])
+
+
+def test_a_pointer_is_forbidden():
+    internals.forbid_pointer(x := torch.ones(2))
+    with pytest.raises(RuntimeError, match="data pointer"):
+        x.data_ptr()
+
+
+def test_a_tensor_with_views_becomes_another():
+    x = torch.zeros(2)
+    view = x[1:]
+    assert internals.is_marked_as_view(view)
+    assert not internals.is_marked_as_view(x)
+    internals.become(x, torch.ones(3))
+    assert (x.tolist(), view.tolist()) == ([1, 1, 1], [0])
+
+
+@pytest.mark.parametrize("guard", [internals.untraced, internals.PlainInference])
+def test_autocast_and_function_modes_are_set_aside(guard):
+    x = torch.ones(2, 2, requires_grad=True)
+    with torch.autocast("cpu"), torch.device("meta"):
+        with guard():
+            y = x @ torch.ones(2, 2)
+        assert (y.dtype, y.requires_grad) == (torch.float32, guard is internals.untraced)
+        assert (x @ x).dtype == torch.bfloat16
+        assert torch.is_grad_enabled()
+        assert torch.ones(1).is_meta
+        with internals.without_function_modes():
+            assert not torch.ones(1).is_meta
+
+
+def test_as_if_compiling():
+    with internals.as_if_compiling():
+        assert torch.compiler.is_compiling()
+        assert not internals.is_exporting()
+    assert not torch.compiler.is_compiling()
+
+
+def test_a_copy_on_write():
+    x = torch.zeros(2)
+    twin = internals.copy_on_write(x)
+    x += 1
+    assert twin.tolist() == [0, 0]
+
+
+def test_a_product_with_its_activation():
+    bias, x, weight = torch.randn(3), torch.randn(4, 2), torch.randn(2, 3)
+    torch.testing.assert_close(internals.linear_relu(bias, x, weight), (x @ weight + bias).relu())
+
+
+def test_the_precisions_are_the_public_ones():
+    matmul, conv = torch.backends.cuda.matmul, torch.backends.cudnn.conv
+    for allow_tf32 in (False, True):
+        with torch.backends.cudnn.flags(allow_tf32=allow_tf32):
+            assert internals.cuda_precisions() == (matmul.fp32_precision, conv.fp32_precision)
+
+
+@needs_torchscript
+def test_the_attributes_of_a_script():
+    model = nn.Sequential(nn.ReLU())
+    model[0].count = 3
+    assert ("0.count", 3) in internals.script_attributes(torch.jit.script(model))
+
+
+def test_a_parent_reaches_a_wrapped_module():
+    inner = nn.Linear(1, 1, bias=False)
+
+    class Wrapper(internals.Wrapper):
+        def wrapped(self):
+            return inner
+
+        def change_wrapped(self, change):
+            change(inner)
+
+    parent = nn.Sequential(Wrapper()).double()
+    parent.load_state_dict({"0.weight": torch.full((1, 1), 3.0)})
+    assert (inner.weight.dtype, parent.state_dict()) == (torch.float64, {"0.weight": 3})

@@ -28,6 +28,6 @@ def freeze(model: nn.Module, *, report: Callable[[str], object] | None = None) -
     if not isinstance(model, nn.Module):
         raise TypeError(f"model must be a torch.nn.Module, got {type(model).__name__}")
     for path, module in model.named_modules(prefix="model"):
-        if module.training:
+        if getattr(module, "training", False):  # torch.jit.freeze removes it
             raise ValueError(f"{path} is in training mode; call model.eval() first")
     return Frozen(model, report)

@@ -1,8 +1,11 @@
 """What cannot be frozen, and the line of the model's code where that is."""
 
+import contextlib
+import copy
 import inspect
 import linecache
 import os
+import random
 from types import CodeType, FrameType
 from typing import NamedTuple
 
@@ -10,10 +13,13 @@ import torch
 
 _TORCH = os.path.dirname(torch.__file__) + os.sep
 _OURS = os.path.dirname(os.path.dirname(__file__)) + os.sep
+_PYTHONS = tuple(map(inspect.getfile, (contextlib, copy, random)))
 
 
 class FreezeError(RuntimeError):
     """The model does something that a fixed graph cannot repeat."""
+
+    __module__ = "torch_percept"
 
 
 class Line(NamedTuple):
@@ -25,16 +31,18 @@ class Line(NamedTuple):
 
 
 def is_library(code: CodeType) -> bool:
-    return code.co_filename.startswith((_TORCH, _OURS))
+    """PyTorch's, ours, or that of Python's own modules which stand between them and the model."""
+    is_generated = (code.co_filename, code.co_name) == ("<string>", "<lambda>")  # by the tracer
+    return is_generated or code.co_filename.startswith((_TORCH, _OURS, *_PYTHONS))
 
 
 def line_of(frame: FrameType) -> Line:
     return Line(frame.f_code.co_filename, frame.f_lineno)
 
 
-def current_line() -> Line:
-    """The innermost on the stack that is neither PyTorch's nor ours."""
-    frame = inspect.currentframe()
+def current_line(frame: FrameType | None = None) -> Line:
+    """The innermost on the stack, or from that frame out, that is not a library's."""
+    frame = frame or inspect.currentframe()
     assert frame is not None
     while is_library(frame.f_code) and frame.f_back is not None:
         frame = frame.f_back

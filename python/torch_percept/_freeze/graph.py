@@ -24,6 +24,10 @@ from torch_percept._torch_internals import fake_mode, schema_of
 aten = torch.ops.aten
 
 
+class NearMiss(Exception):
+    """Why a rewrite does not hold, as the end of a sentence."""
+
+
 class Rule(NamedTuple):
     """`rewrite` returns what replaces a node with one of these targets, or None."""
 
@@ -57,6 +61,10 @@ def is_call(node: Any, *targets: Any) -> bool:
 
 def is_variable(value: Any) -> bool:
     return isinstance(value, Node) and not is_constant(value)
+
+
+def name_of(node: Node) -> str:
+    return getattr(node.target, "__name__", node.op).partition(".")[0]
 
 
 def only_user(node: Node) -> Node | None:
@@ -199,6 +207,12 @@ class Graph:
     def note(self, text: str) -> None:
         self.report.add(text, self.line)
 
+    def leave(self, node: Node, what: str, reason: object) -> None:
+        """Reports a near miss, once however often a sweep comes by."""
+        if not node.meta.get("is_left"):
+            node.meta["is_left"] = True
+            self.report.add(f"{what} left, because {reason}", node.meta["line"])
+
     def calls(self, *targets: Any) -> list[Node]:
         return [node for node in self.fx.nodes if node.target in targets]
 
@@ -241,7 +255,8 @@ class Graph:
         for i, (node, value) in enumerate(
             zip(constants, self.constants.values(constants), strict=True)
         ):
-            root.register_buffer(f"constant_{i}", value)
+            is_parameter = isinstance(value, torch.nn.Parameter)  # FX would not keep it a buffer
+            root.register_buffer(f"constant_{i}", value.detach() if is_parameter else value)
             copies[node] = graph.get_attr(f"constant_{i}")
         for node in variables:
             if node not in copies:

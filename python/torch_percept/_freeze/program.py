@@ -11,8 +11,10 @@ from torch_percept import _torch_internals as internals
 from torch_percept._freeze import device, rewrites
 from torch_percept._freeze.device.capture import Replay, capture
 from torch_percept._freeze.graph import Graph
-from torch_percept._freeze.objects import Call, tensors_in
+from torch_percept._freeze.objects import Call, Sealed, filler, tensors_in
 from torch_percept._freeze.report import Report
+from torch_percept._freeze.rewrites.spelling.strides import with_strides
+from torch_percept._freeze.signature import dense_strides
 from torch_percept._freeze.snapshot import Snapshot
 from torch_percept._freeze.trace import Results, trace
 
@@ -28,65 +30,88 @@ def _rewritten(snapshot: Snapshot, call: Call, report: Reporter) -> Iterator[tup
         with internals.untraced():
             rewrites.rewrite(graph)
             yield graph, results
-    for line in graph.report.lines() if report else ():
-        report(line)  # type: ignore[misc]
+    if report is not None:
+        for line in graph.report.lines():
+            report(line)
 
 
 def portable(snapshot: Snapshot, call: Call, report: Reporter) -> fx.GraphModule:
     with _rewritten(snapshot, call, report) as (graph, results):
         count = len(results.slots)
-        return graph.module(returns=lambda x: x[0] if count == 1 else tuple(x[:count])).eval()
+        module = graph.module(returns=lambda x: x[0] if count == 1 else tuple(x[:count]))
+        for name, constant in list(module.named_buffers(remove_duplicate=False)):
+            setattr(module, name, constant.clone())  # the caller may write to them
+        return module.eval()
 
 
-class Program:
+class Program(Sealed):
     def __init__(
         self, snapshot: Snapshot, call: Call, others: Sequence["Program"], report: Reporter
     ) -> None:
         """It shares its memory with `others`."""
-        with _rewritten(snapshot, call, report) as (graph, self._results):
-            launches = device.lower(graph, self._results.slots)
+        inputs = tensors_in(call)
+        replays = [each._replay for each in others if each._replay is not None]
+        with _rewritten(snapshot, call, report) as (graph, results):
+            launches = device.lower(graph, results.slots)
             self._module = launches.module()
-            self._constants = {_memory(x) for x in self._module.buffers()}
-            neighbours = [each._replay for each in others if each._replay is not None]
-            self._replay: Replay | None = capture(launches, tensors_in(call), neighbours)
+            self._replay: Replay | None = capture(launches, _dense(inputs), replays)
+        self._constants = set(map(_memory, self._module.buffers()))
+        vars(self._module).update(self._module.named_buffers())  # a buffer's lookup is slow
+        self._strides = [slot.stride() for slot in results.slots]
+        self._written = results.written
+        self._fill = filler(results.template, results.slots)
+        self.is_in_callers_graph = False
 
     def __call__(self, inputs: Sequence[Tensor]) -> Any:
-        slots, written = self._results.slots, self._results.written
-        for i in written:
-            if sum(_memory(x) == _memory(inputs[i]) for x in inputs) > 1:
-                raise ValueError("the model writes to an input that shares memory with another")
-        with torch.no_grad(), internals.untraced():
-            if self._replay is None or torch.cuda.is_current_stream_capturing():
-                outputs = self._run(inputs)
-            else:
-                with self._replay.run(inputs) as borrowed:
-                    outputs = self._finish(inputs, borrowed, lambda _: False)
-        return self._results.filled(outputs[: len(slots)])
+        for i in self._written:
+            _check_unshared(inputs[i], inputs)
+        with internals.PlainInference():
+            if self._replay is not None:
+                if not torch.cuda.is_current_stream_capturing():
+                    return self._replayed(self._replay, inputs)
+                self.is_in_callers_graph = True
+            return self._launched(inputs)
 
-    def _run(self, inputs: Sequence[Tensor]) -> list[Tensor]:
-        taken = self._constants | set(map(_memory, inputs))
+    def _replayed(self, replay: Replay, inputs: Sequence[Tensor]) -> Any:
+        with replay.run(inputs) as results:
+            outputs = list(map(_copy, results, self._strides))
+            self._write_back(inputs, results)
+        return self._fill(outputs)
 
-        def is_free(x: Tensor) -> bool:
-            is_whole = x.untyped_storage().nbytes() == x.nbytes
-            return is_whole and _memory(x) not in taken and not taken.add(_memory(x))  # type: ignore[func-returns-value]
+    def _launched(self, inputs: Sequence[Tensor]) -> Any:
+        """A result is copied only if it is not yet a tensor of its own, with the model's strides."""
+        results = self._module.forward(*_dense(inputs))
+        outputs, taken = [], set(map(_memory, inputs))
+        for x, strides in zip(results, self._strides, strict=False):
+            storage = x.untyped_storage()
+            memory = storage.data_ptr()
+            is_own = storage.nbytes() == x.nbytes and not (
+                memory in taken or memory in self._constants
+            )
+            outputs.append(x if is_own and x.stride() == strides else _copy(x, strides))
+            taken.add(memory)
+        self._write_back(inputs, results)
+        return self._fill(outputs)
 
-        return self._finish(inputs, self._module.forward(*inputs), is_free)
+    def _write_back(self, inputs: Sequence[Tensor], results: Sequence[Tensor]) -> None:
+        if self._written:
+            values = [x.clone() for x in results[len(self._strides) :]]  # one may view an input
+            for i, value in zip(self._written, values, strict=True):
+                inputs[i].copy_(value)
 
-    def _finish(
-        self, inputs: Sequence[Tensor], results: Sequence[Tensor], is_free: Callable[[Tensor], bool]
-    ) -> list[Tensor]:
-        """Gives the caller tensors of its own, with the strides that the model's have."""
-        slots, written = self._results.slots, self._results.written
-        outputs = [
-            x
-            if x.stride() == slot.stride() and is_free(x)
-            else x.new_empty_strided(x.shape, slot.stride()).copy_(x)
-            for x, slot in zip(results, slots, strict=False)
-        ]
-        values = [x.clone() for x in results[len(slots) :]]  # each may be a view of another input
-        for i, value in zip(written, values, strict=True):
-            inputs[i].copy_(value)
-        return outputs
+
+def _dense(inputs: Sequence[Tensor]) -> list[Tensor]:
+    """As they were traced."""
+    return [x if x.is_contiguous() else with_strides(x, dense_strides(x)) for x in inputs]
+
+
+def _check_unshared(written: Tensor, inputs: Sequence[Tensor]) -> None:
+    if written.numel() and sum(_memory(x) == _memory(written) for x in inputs) > 1:
+        raise ValueError("the model writes to an input that shares memory with another")
+
+
+def _copy(x: Tensor, strides: Sequence[int]) -> Tensor:
+    return x.new_empty_strided(x.shape, strides).copy_(x)
 
 
 def _memory(x: Tensor) -> int:

@@ -63,12 +63,12 @@ def for_onednn(graph: Graph, node: Node) -> Callable[[Tensor], Tensor] | None:
 
 def multiply(x: Tensor, weight: Tensor, bias: Tensor | None, has_relu: bool) -> Tensor:
     """[..., K] by [K, N]."""
-    rows = x.reshape(-1, x.shape[-1])
+    rows = x if x.dim() == 2 else x.reshape(-1, x.shape[-1])
     if bias is None:
         out = torch.mm(rows, weight)
     else:
         out = (internals.linear_relu if has_relu else torch.addmm)(bias, rows, weight)
-    return out.view(*x.shape[:-1], weight.shape[1])
+    return out if rows is x else out.view(*x.shape[:-1], weight.shape[1])
 
 
 def convolve_thin(outs: Sequence[Tensor], x: Tensor, packed: Tensor, *rest: Any) -> None:

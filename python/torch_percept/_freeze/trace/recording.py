@@ -1,6 +1,7 @@
 """Stands between the model's pure operators and PyTorch's tracer, and follows it into our graph."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -11,10 +12,11 @@ from torch.fx.node import map_arg
 
 from torch_percept import _torch_internals as internals
 from torch_percept._freeze.constants import is_constant, key_of
-from torch_percept._freeze.errors import Line, current_line, refusal
+from torch_percept._freeze.errors import FreezeError, Line, current_line, refusal
 from torch_percept._freeze.graph import Graph, aten, by_name
 from torch_percept._freeze.rewrites.spelling import spelled
 
+_DEVICE = torch.ops.prim.device.default
 _LITERALS = (aten.lift_fresh.default, aten.lift_fresh_copy.default)
 
 
@@ -23,7 +25,8 @@ class Recorder(internals.TorchDispatchMode):
         super().__init__()  # type: ignore[no-untyped-call]
         self.graph = graph
         self.checks: list[Node] = []
-        self.news: list[Line] = []  # where each call that was not a repetition was made
+        self.first_new: Line | None = None  # of a call that was not a repetition
+        self._refusal: FreezeError | None = None
         self._calls: dict[Hashable, tuple[Any, Any]] = {}
         self._nodes: dict[fx.Node, Node] = {}
 
@@ -35,6 +38,23 @@ class Recorder(internals.TorchDispatchMode):
             with internals.untraced():
                 self._nodes[self._last] = self.graph.input(x)
 
+    def refuse(self, reason: str) -> FreezeError:
+        self._refusal = self._refusal or refusal(reason)
+        return self._refusal
+
+    @contextmanager
+    def raising_refusals(self) -> Iterator[None]:
+        """Also one that the model's code has caught, or that TorchScript has wrapped."""
+        try:
+            yield
+        finally:
+            error, self._refusal = self._refusal, None
+            if error is not None:
+                raise error from None
+
+    def is_traced(self, x: Tensor) -> bool:
+        return self._traced(x) is not None
+
     def node_of(self, x: Tensor) -> Node:
         """Of a fake tensor, or of a real one."""
         if (traced := self._traced(x)) is not None:
@@ -44,25 +64,30 @@ class Recorder(internals.TorchDispatchMode):
 
     def value_of(self, x: Tensor, use: str) -> Tensor:
         if not is_constant(node := self.node_of(x)):
-            raise refusal(f"{use} depends on the values of the inputs")
+            raise self.refuse(f"{use} depends on the values of the inputs")
         with internals.untraced():
             return self.graph.value(node)
 
     def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        kwargs = kwargs or {}
-        if op is torch.ops.prim.device.default:
-            return op(*args)
-        # The operators are pure, so a repeated call need not be traced again.
+        with internals.without_function_modes():  # TorchScript leaves them on
+            return op(*args) if op is _DEVICE else self._once(op, args, kwargs or {})
+
+    def _once(self, op: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+        """The operators are pure, so a repeated call need not be traced again."""
+        if op in _LITERALS:  # it may share the memory of a NumPy array
+            with internals.untraced():
+                args = (args[0].clone(),)
         key = op, key_of((args, kwargs), self.node_of if op in _LITERALS else id)
-        if key not in self._calls:
+        if key not in self._calls or _is_spent(self._calls[key][0]):
             line = current_line()
             self._calls[key] = self._result(op, args, kwargs), (args, kwargs)  # keeps their ids
-            self.news.append(line)
+            self.first_new = self.first_new or line
             self._follow(line)
         return self._calls[key][0]
 
     def _result(self, op: Any, args: Any, kwargs: dict[str, Any]) -> Any:
-        _refuse_effects(op, args, kwargs)
+        if (effect := _effect_of(op, args, kwargs)) is not None:
+            raise self.refuse(effect)
         if op is aten.cudnn_grid_sampler.default:  # for fakes, PyTorch runs that on real zeros
             op, args = aten.grid_sampler_2d.default, (*args, 0, 0, True)
         if torch.Tag.data_dependent_output not in op.tags:
@@ -120,13 +145,21 @@ class Recorder(internals.TorchDispatchMode):
                 self.checks.append(node)
 
 
-def _refuse_effects(op: Any, args: Any, kwargs: dict[str, Any]) -> None:
+def _is_spent(result: Any) -> bool:
+    first = result[0] if isinstance(result, list | tuple) and result else result
+    return isinstance(first, Tensor) and internals.is_marked_as_view(first)
+
+
+def _effect_of(op: Any, args: Any, kwargs: dict[str, Any]) -> str | None:
+    if internals.schema_of(op).is_mutable:  # from TorchScript, which takes no stand-ins
+        return f"it writes to a tensor that outlives the call ({op})"
     is_seeded = torch.Tag.nondeterministic_seeded in op.tags
     if not is_seeded and "batch_norm" not in op.name():
-        return
+        return None
     given = by_name(op, args, kwargs)
     switches = [given[name] for name in ("train", "training", "dropout_p") if name in given]
     if is_seeded and all(switch is None or switch for switch in switches):
-        raise refusal(f"it draws random numbers ({op})")
+        return f"it draws random numbers ({op})"
     if given.get("training") and given.get("running_mean") is not None:
-        raise refusal("a batch norm updates its running statistics")
+        return "a batch norm updates its running statistics"
+    return None

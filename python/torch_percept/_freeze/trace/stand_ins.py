@@ -3,6 +3,7 @@
 import gc
 import weakref
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -14,7 +15,7 @@ from torch.overrides import TorchFunctionMode
 
 from torch_percept import _torch_internals as internals
 from torch_percept._freeze.constants import evaluate, is_constant
-from torch_percept._freeze.errors import FreezeError, refusal
+from torch_percept._freeze.errors import refusal
 from torch_percept._freeze.graph import aten
 from torch_percept._freeze.snapshot import Snapshot
 from torch_percept._freeze.trace.recording import Recorder
@@ -22,6 +23,7 @@ from torch_percept._freeze.trace.recording import Recorder
 # These read a tensor's memory without an operator.
 _READERS = (Tensor.tolist, Tensor.numpy, Tensor.__array__, Tensor.__dlpack__)
 _PRINTERS = (Tensor.__repr__, Tensor.__format__)
+_GET_DATA, _SET_DATA = Tensor.data.__get__, Tensor.data.__set__  # type: ignore[attr-defined]
 
 
 class StandIns(TorchFunctionMode):
@@ -29,7 +31,7 @@ class StandIns(TorchFunctionMode):
 
     def __init__(self, recorder: Recorder, snapshot: Snapshot) -> None:
         self.recorder = recorder
-        self.stale: set[int] = set()  # what an earlier call has computed from its inputs
+        self._stale: dict[int, Tensor] = {}
         self._snapshot = snapshot
         self._of_real: dict[int, tuple[Tensor, Tensor, Node]] = {}
         self._live: weakref.WeakValueDictionary[int, Tensor] = weakref.WeakValueDictionary()
@@ -42,9 +44,15 @@ class StandIns(TorchFunctionMode):
             with internals.untraced():
                 return func(value.clone(), *args[1:], **kwargs)
         if func in _PRINTERS:
-            raise refusal("it prints a tensor that depends on the inputs")
+            raise self.recorder.refuse("it prints a tensor that depends on the inputs")
         if func is Tensor.data_ptr:
-            raise refusal("it hands a tensor's memory to code that is not a PyTorch operator")
+            raise self.recorder.refuse(
+                "it hands a tensor's memory to code that is not a PyTorch operator"
+            )
+        if func == _SET_DATA:
+            raise self.recorder.refuse("it assigns to a tensor's `data`")
+        if func == _GET_DATA:  # what is written through that would not be followed
+            func = Tensor.detach
         if func is F.instance_norm and not kwargs["use_input_stats"]:
             # That writes the running statistics back, unchanged.
             del kwargs["use_input_stats"]
@@ -54,7 +62,7 @@ class StandIns(TorchFunctionMode):
         return result
 
     def watch(self, x: Any) -> Any:
-        if isinstance(x, Tensor) and internals.is_functional(x):
+        if isinstance(x, Tensor) and id(x) not in self._live and internals.is_functional(x):
             internals.forbid_pointer(x)
             self._live[id(x)] = x
         return x
@@ -65,14 +73,22 @@ class StandIns(TorchFunctionMode):
     def written(self) -> Iterator[Tensor]:
         """The real tensors whose stand-ins have been written to."""
         for real, stand_in, first in list(self._of_real.values()):
-            if self.node_of(stand_in) is not first:
+            if not self.recorder.is_traced(real) and self.node_of(stand_in) is not first:
                 yield real
 
-    def end_call(self) -> list[Tensor]:
-        """Marks what is left of it as stale. Hold the result, for the marks are ids."""
-        left = [x for x in list(self._live.values()) if not is_constant(self.node_of(x))]
-        self.stale = set(map(id, left))
-        return left
+    @contextmanager
+    def next_call(self) -> Iterator[None]:
+        """Within it, what earlier calls have computed from their inputs must not be read."""
+        live = list(self._live.values())
+        self._stale = {id(x): x for x in live if not is_constant(self.node_of(x))}
+        self.recorder.first_new = None
+        try:
+            yield
+        finally:
+            self._stale = {}
+
+    def is_stale(self, x: Tensor) -> bool:
+        return id(x) in self._stale
 
     def forget(self) -> None:
         self._of_real.clear()
@@ -81,40 +97,48 @@ class StandIns(TorchFunctionMode):
         self.forget()
         self._left = [(weakref.ref(x), self.node_of(x)) for x in list(self._live.values())]
 
-    def make_real(self, inputs: Sequence[Tensor]) -> FreezeError | None:
-        """Gives values to the stand-ins that outlive the trace, such as those in a global cache.
+    def refuse_kept(self) -> None:
+        """Later calls would not renew it."""
+        for _, node in self._survivors():
+            if not is_constant(node):
+                reason = "a tensor that depends on the inputs is kept outside the model"
+                raise refusal(reason, node.meta["line"])
 
-        Returns a refusal if one of them depends on the inputs, since later calls would not renew it.
-        """
-        if any(ref() is not None for ref, _ in self._left):
-            gc.collect()
-        left = [(x, node) for ref, node in self._left if (x := ref()) is not None]
+    def make_real(self, inputs: Sequence[Tensor]) -> None:
+        """Gives values to the stand-ins that outlive the trace, such as those in a global cache."""
+        left = self._survivors()
         with internals.untraced():
             known = dict(zip(self.recorder.graph.inputs, inputs, strict=False))
             values = evaluate([node for _, node in left], known)
             for (x, _), value in zip(left, values, strict=True):
                 internals.become(x, value.detach().clone())
-        for _, node in left:
-            if not is_constant(node):
-                reason = "a tensor that depends on the inputs is kept outside the model"
-                return refusal(reason, node.meta["line"])
-        return None
+
+    def _survivors(self) -> list[tuple[Tensor, Node]]:
+        if any(ref() is not None for ref, _ in self._left):
+            gc.collect()
+        return [(x, node) for ref, node in self._left if (x := ref()) is not None]
 
     def _checked(self, x: Tensor) -> Tensor:
-        if id(x) in self.stale:
-            raise refusal("it uses a tensor that it has kept from the call before")
-        return self._stand_in(x)
+        if x.is_meta:
+            return x
+        if id(x) in self._stale:
+            raise self.recorder.refuse("it uses a tensor that it has kept from the call before")
+        return self.watch(self._stand_in(x))  # `from_numpy`, for one, makes it unseen
 
     def _stand_in(self, x: Tensor) -> Tensor:
         if internals.is_functional(x):
             return x
         if id(x) not in self._of_real:
-            with internals.untraced():
-                own = self._snapshot.own(x)
-            fake = aten.alias.default(own)
+            fake = x if self.recorder.is_traced(x) else self._fake(x)
             stand_in = self.watch(internals.to_functional(fake))
             self._of_real[id(x)] = x, stand_in, self.recorder.node_of(fake)
         return self._of_real[id(x)][1]
+
+    def _fake(self, real: Tensor) -> Tensor:
+        with internals.untraced():
+            own = self._snapshot.own(real)
+        with internals.without_function_modes():
+            return aten.alias.default(own)
 
 
 def _map_tensors(change: Any, value: Any) -> Any:

@@ -5,106 +5,113 @@ the second call must give the same results and leave the same state as the first
 every later one.
 """
 
+import contextlib
 import inspect
 import itertools
 import random
 import sys
-import types
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Sequence
+from types import FrameType
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.fx import Node
 
 from torch_percept import _torch_internals as internals
-from torch_percept._freeze.errors import Line, is_library, line_of, refusal
-from torch_percept._freeze.objects import Call, Path, children, outline, tensors_in, with_tensors
+from torch_percept._freeze.errors import (
+    FreezeError,
+    Line,
+    current_line,
+    is_library,
+    line_of,
+    refusal,
+)
+from torch_percept._freeze.objects import Call, Outline, Path, outline, tensors_in, with_tensors
 from torch_percept._freeze.snapshot import Snapshot
 from torch_percept._freeze.trace.stand_ins import StandIns
+from torch_percept._freeze.trace.variables import restorer, with_variables
 
-_PLAIN = (int, float, str, list, dict, set, tuple, Tensor, random.Random, np.random.Generator)
+_FREEZE = "torch_percept._freeze."
+
+
+class Results(NamedTuple):
+    """The graph's results are one for each of `slots`, and then one for each of `written`."""
+
+    template: Any  # what the model returns, with a slot for each tensor
+    slots: list[Tensor]  # meta tensors, with the strides that the model gives
+    written: list[int]  # the inputs that the model writes to
 
 
 class Outcome(NamedTuple):
-    template: Any
-    slots: list[Tensor]
-    written: list[int]
+    results: Results
     nodes: list[Node]
+    structure: Outline
+
+    def repeats(self, other: "Outcome") -> bool:
+        is_alike = self.structure == other.structure and self.nodes == other.nodes
+        return is_alike and self.results.written == other.results.written
 
 
-def repeatable_call(
-    stand_ins: StandIns, snapshot: Snapshot, call: Call, inputs: Sequence[Tensor]
-) -> Outcome:
-    try:
-        return _Trial(stand_ins, snapshot, call, inputs).outcome()
-    finally:
-        stand_ins.end_trace()
-
-
-class _Trial:
-    def __init__(
-        self, stand_ins: StandIns, snapshot: Snapshot, call: Call, inputs: Sequence[Tensor]
-    ) -> None:
-        self._stand_ins, self._snapshot, self._call, self._inputs = (
-            stand_ins,
-            snapshot,
-            call,
-            inputs,
-        )
+class Trial:
+    def __init__(self, stand_ins: StandIns, snapshot: Snapshot, call: Call) -> None:
+        self._stand_ins = stand_ins
+        self._snapshot = snapshot
+        self._call = call
         self._model = snapshot.scratch()
+        self._inputs: Sequence[Tensor] = ()
+        self.undo = restorer(snapshot.model)  # what the calls do outside their own copy
 
-    def outcome(self) -> Outcome:
-        draws, at_first = _draws(), self._state()
-        first, of_first = self._run()
-        if _draws() != draws:
-            raise refusal("it draws random numbers", self._line_that_changes(_draws))
-        for real in self._stand_ins.written():
-            line = self._line_that_changes(lambda x=real: self._stand_ins.node_of(x))  # type: ignore[misc]
-            raise refusal("it writes to a tensor that outlives the call", line)
+    def outcome(self, inputs: Sequence[Tensor]) -> Outcome:
+        """Of any call with these fake tensors."""
+        self._inputs = inputs
+        try:
+            return self._repeated_outcome()
+        finally:
+            del self._model  # so that only what is kept outside it outlives the trace
+            self._stand_ins.end_trace()
 
-        after_first, held = self._state(), self._stand_ins.end_call()
-        news = self._stand_ins.recorder.news
-        news.clear()
-        _, of_second = self._run()
-        del held
-        self._stand_ins.stale.clear()
+    def _repeated_outcome(self) -> Outcome:
+        at_start, draws = self._state(), _draws()
+        first = self._run()
+        self._refuse_effects(draws)
+        after_first = self._state()
+
+        with self._stand_ins.next_call():
+            second = self._run()
+        self._refuse_effects(draws)
         changed = _first_difference(after_first, self._state())
-        if changed is None and of_first == of_second:
-            return first
+        if changed is not None:
+            raise self._keeps_state(changed)
+        if not second.repeats(first):
+            raise self._does_not_repeat(_first_difference(at_start, after_first))
+        return first
 
-        first_new = news[0] if news else None
-        if changed is None and (changed := _first_difference(at_first, after_first)) is None:
-            raise refusal("a second call does not repeat the first", first_new or self._start())
-        name = ".".join(key for key in changed if isinstance(key, str) and key[:1] != "_")
-        line = self._line_that_changes(lambda: self._state(changed))
-        raise refusal(f"it keeps state between calls, in `{name}`", line)
-
-    def _run(self) -> tuple[Outcome, Hashable]:
-        """With what tells this outcome from another."""
-        watch, node_of = self._stand_ins.watch, self._stand_ins.node_of
-        inputs = [watch(internals.to_functional(x)) for x in self._inputs]
+    def _run(self) -> Outcome:
+        stand_ins, node_of = self._stand_ins, self._stand_ins.node_of
+        inputs = [stand_ins.watch(internals.to_functional(x)) for x in self._inputs]
         call = with_tensors(self._call, tensors_in(self._call), inputs)
-        given, first_nodes = outline(call, id), list(map(node_of, inputs))
-        with self._stand_ins:
+        arguments, input_nodes = outline(call, id), list(map(node_of, inputs))
+        with stand_ins, stand_ins.recorder.raising_refusals():
             result = self._model(*call.args, **call.kwargs)
-        if outline(call, id) != given:
+        if outline(call, id) != arguments:
             raise refusal("it changes an argument that is not a tensor", self._start())
+        if [x.shape for x in inputs] != [x.shape for x in self._inputs]:
+            raise refusal("it changes the shape of an input", self._start())
 
         tensors = tensors_in(result)
-        for x in tensors:
-            if id(x) in self._stand_ins.stale:
-                raise refusal("it returns a tensor of the call before", node_of(x).meta["line"])
-        written = [i for i, x in enumerate(inputs) if node_of(x) is not first_nodes[i]]
-        nodes = [node_of(x) for x in (*tensors, *(inputs[i] for i in written))]
-        with internals.untraced():
-            likes = [torch.empty_strided(x.shape, x.stride(), device="meta") for x in tensors]
-            slots = list(map(torch.empty_like, likes))
-        outcome = Outcome(with_tensors(result, tensors, slots), slots, written, nodes)
-        return outcome, (outline(result, node_of), written, nodes)
+        for x in filter(stand_ins.is_stale, tensors):
+            raise refusal("it returns a tensor of the call before", node_of(x).meta["line"])
+        slots = list(map(_slot_for, tensors))
+        written = [i for i, x in enumerate(inputs) if node_of(x) is not input_nodes[i]]
+        return Outcome(
+            Results(with_tensors(result, tensors, slots), slots, written),
+            [node_of(x) for x in (*tensors, *(inputs[i] for i in written))],
+            outline(result, node_of),
+        )
 
-    def _state(self, path: Path = ()) -> list[tuple[Path, Hashable]]:
+    def _state(self, path: Path = ()) -> Outline:
         """Of the model and of the variables that its code names, or of one of them."""
 
         def of_tensor(x: Tensor) -> Hashable:
@@ -112,73 +119,87 @@ class _Trial:
 
         value: Any = self._model
         for key in path:
-            value = dict(_with_variables(value)).get(key)
-        return outline(value, of_tensor, _with_variables)
+            value = dict(with_variables(value)).get(key)
+        return outline(value, of_tensor, with_variables)
+
+    def _refuse_effects(self, draws: Hashable) -> None:
+        if _draws() != draws:
+            raise refusal("it draws random numbers", self._line_that_changes(_draws))
+        if (real := next(self._stand_ins.written(), None)) is not None:
+            line = self._line_that_changes(lambda: self._stand_ins.node_of(real))
+            raise refusal("it writes to a tensor that outlives the call", line)
+
+    def _keeps_state(self, path: Path) -> FreezeError:
+        names = [key for key in path if isinstance(key, str) and not key.startswith("_")]
+        line = self._line_that_changes(lambda: self._state(path))
+        where = f", in `{names[-1]}`" if names else ""
+        return refusal(f"it keeps state between calls{where}", line)
+
+    def _does_not_repeat(self, first_change: Path | None) -> FreezeError:
+        if first_change is not None:
+            return self._keeps_state(first_change)
+        line = self._stand_ins.recorder.first_new or self._start()
+        return refusal("a second call does not repeat the first", line)
 
     def _line_that_changes(self, look: Callable[[], Any]) -> Line:
-        """Calls a fresh model again, and looks after each of its lines."""
+        """Calls the model again from its first state, and looks after each of its lines."""
+        self.undo()
         self._model = self._snapshot.scratch()
         self._stand_ins.forget()
-        before, lines, found = look(), [self._start()], []
+        before, line, culprit = None, self._start(), None
 
-        def on_event(frame: types.FrameType, event: str, _: Any) -> Any:
-            if found or is_library(frame.f_code):
+        def on_event(frame: FrameType, event: str, _: Any) -> Any:
+            nonlocal before, line, culprit
+            if culprit or not _is_models(frame):
                 return None
-            if event != "call":
-                with internals.without_function_modes():
-                    if look() != before:
-                        found.append(lines[-1])
-                lines.append(line_of(frame if event == "line" else frame.f_back or frame))
+            with internals.without_function_modes():
+                before = look() if before is None else before
+                if event != "call":
+                    culprit = line if look() != before else None
+                    line = line_of(frame) if event == "line" else current_line(frame.f_back)
             return on_event
 
         debugger = sys.gettrace()
         sys.settrace(on_event)
         try:
-            self._run()
-            self._run()
+            with contextlib.suppress(FreezeError):
+                self._run()
+                self._run()
         finally:
             sys.settrace(debugger)
-        return found[0] if found else self._start()
+        return culprit or self._start()
 
     def _start(self) -> Line:
-        code = inspect.unwrap(type(self._model).forward).__code__
+        """Of the model's `forward`, or where it is called if that is not Python's."""
+        forward = inspect.unwrap(inspect.getattr_static(type(self._model), "forward"))
+        code = getattr(forward, "__code__", None)
+        if code is None or is_library(code):
+            return current_line()
         return Line(code.co_filename, code.co_firstlineno)
 
 
+def _is_models(frame: FrameType) -> bool:
+    """Not what the trace itself calls, for it cannot be looked at in the middle of an operator."""
+    if is_library(frame.f_code):
+        return False
+    caller = frame.f_back
+    while caller is not None and not caller.f_globals.get("__name__", "").startswith(_FREEZE):
+        caller = caller.f_back
+    return caller is not None and caller.f_code.co_name == "_run"  # a trial's or a frozen part's
+
+
+def _slot_for(x: Tensor) -> Tensor:
+    with internals.untraced():
+        return torch.empty_like(torch.empty_strided(x.shape, x.stride(), device="meta"))
+
+
 def _draws() -> Hashable:
-    return random.getstate(), tuple(outline(np.random.get_state(), id))  # noqa: NPY002
+    """The state of Python's and of NumPy's global generator."""
+    return random.getstate(), tuple(outline(np.random.get_state(), id))
 
 
-def _first_difference(
-    a: list[tuple[Path, Hashable]], b: list[tuple[Path, Hashable]]
-) -> Path | None:
+def _first_difference(a: Outline, b: Outline) -> Path | None:
     for one, other in itertools.zip_longest(a, b):
         if one != other:
             return max((each[0] for each in (other, one) if each is not None), key=len)
     return None
-
-
-def _with_variables(value: Any) -> Iterable[tuple[Hashable, Any]]:
-    """Also opens the classes of modules, and the closures and globals of their functions."""
-    if isinstance(value, nn.Module):
-        return [*children(value), ("_class", type(value))]
-    if isinstance(value, type) and value.__module__.partition(".")[0] not in ("torch", "builtins"):
-        members = [*vars(value).items(), *enumerate(value.__bases__)]
-        return [
-            (name, x) for name, x in members if isinstance(x, (*_PLAIN, types.FunctionType, type))
-        ]
-    if isinstance(value, types.FunctionType) and not is_library(value.__code__):
-        cells = zip(value.__code__.co_freevars, value.__closure__ or (), strict=True)
-        variables = [
-            (name, getattr(cell, "cell_contents", None))
-            for name, cell in cells
-            if cell != types.CellType()
-        ]
-        variables += [(name, value.__globals__.get(name)) for name in value.__code__.co_names]
-        return [
-            (name, x)
-            for name, x in variables
-            if isinstance(x, _PLAIN)
-            or (inspect.isfunction(x) and x.__globals__ is value.__globals__)
-        ]
-    return children(value)
