@@ -18,10 +18,10 @@ def is_constant(node: Node) -> bool:
 
 def key_of(value: Any, of_node: Callable[[Any], Hashable] | None = None) -> Hashable:
     """Equal for equal arguments of a call."""
-    if isinstance(value, Node | Tensor):
+    if isinstance(value, (list, tuple)):
+        return tuple([each if type(each) is int else key_of(each, of_node) for each in value])
+    if isinstance(value, (Node, Tensor)):
         return value if of_node is None else of_node(value)
-    if isinstance(value, list | tuple):
-        return tuple([key_of(each, of_node) for each in value])
     if isinstance(value, dict):
         return tuple([(name, key_of(each, of_node)) for name, each in value.items()])
     return repr(value) if isinstance(value, float | bool | complex) else value  # 1 is not 1.0

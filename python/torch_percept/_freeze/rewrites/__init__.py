@@ -4,6 +4,7 @@ from torch_percept._freeze.graph import Graph
 from torch_percept._freeze.rewrites import (
     affine,
     casts,
+    groupwise,
     invariant,
     lookups,
     movement,
@@ -17,8 +18,9 @@ STANDING = (*movement.RULES, *casts.RULES)
 
 
 def rewrite(graph: Graph) -> None:
+    # Upsampling goes first, for an upsampled flow may be the centres of a lookup.
+    graph.sweep(upsampling.convex, groupwise.from_loop, *norms.RULES)
     lookups.replace(graph)
-    graph.sweep(upsampling.convex, *norms.RULES)
     graph.sweep(*narrowing.RULES, *affine.RULES, *norms.RULES)
     invariant.hoist(graph)
     graph.sweep(siblings.side_by_side)

@@ -8,10 +8,12 @@ from torch.fx import Node
 
 from torch_percept._freeze.graph import (
     Graph,
+    arguments,
     aten,
     dtype,
     is_call,
     is_variable,
+    numel,
     only_user,
     rule,
     shape,
@@ -31,7 +33,9 @@ def has_constant_weights(layer: Node) -> bool:
 def linear_last(graph: Graph, node: Node) -> Node | None:
     """A linear layer keeps its leading dimensions, so that its neighbours can be seen."""
     layer = node.args[0]
-    if not is_call(layer, LINEAR) or not only_user(layer) or shape(layer)[-1:] != shape(node)[-1:]:
+    if not (is_call(layer, LINEAR) and only_user(layer) and numel(layer)):
+        return None
+    if shape(layer)[-1:] != shape(node)[-1:]:
         return None
     x, *weights = layer.args
     return graph.call(LINEAR, graph.reshape(x, [*shape(node)[:-1], shape(x)[-1]]), *weights)
@@ -39,42 +43,56 @@ def linear_last(graph: Graph, node: Node) -> Node | None:
 
 @rule(*_SCALES, *_SHIFTS, CAST)
 def fold(graph: Graph, node: Node) -> Node | None:
-    steps, layer = [], node
+    steps, layer = list[Node](), node
     while widens(layer) or narrows(layer) or _is_by_a_constant(layer):
         if layer.target is not CAST:
             steps.insert(0, layer)
         layer = layer.args[0]
         if not only_user(layer):
             return None
-    if not (steps and is_call(layer, CONVOLUTION, LINEAR) and has_constant_weights(layer)):
+    if not (steps and numel(node) and _can_take(layer, steps)):
         return None
-    x, weight, bias, *settings = layer.args
-    is_transposed = layer.target is CONVOLUTION and settings[3]
-    if (shape(layer), dtype(layer)) != (shape(node), dtype(node)) or (
-        is_transposed and settings[5] > 1
-    ):
+    if (shape(layer), dtype(layer)) != (shape(node), dtype(node)):
         return None
-    dim = 1 - len(shape(layer)) if layer.target is CONVOLUTION else -1  # of the channels
-    if not all(_is_by_channel(step.args[1], dim) for step in steps):
-        return None
-
-    weight, bias = (
-        _exact(graph, weight),
-        _exact(graph, bias or graph.full([shape(layer)[dim]], 0, layer)),
-    )
-    for step in steps:
-        by = step.args[1]
-        by = graph.reshape(graph.call(_beside, by, bias), [-1]) if isinstance(by, Node) else by
-        bias = graph.call(step.target, bias, by)
-        if step.target in _SCALES:
-            ones = [1] * (len(shape(weight)) - 1 - is_transposed)
-            by = graph.reshape(by, [-1, *ones]) if isinstance(by, Node) else by
-            weight = graph.call(step.target, weight, by)
+    weight, bias = _folded(graph, layer, steps)
     if not graph.number(graph.call(_fits, weight, bias, dtype(node))):
+        graph.leave(node, "batch norm, scale or shift", "the weights' type cannot hold it")
         return None
     graph.note("batch norm, scale or shift folded into the weights before it")
     weight, bias = (graph.cast(each, dtype(node)) for each in (weight, bias))
-    return graph.call(layer.target, x, weight, bias, *settings)
+    return graph.call(layer.target, layer.args[0], weight, bias, *layer.args[3:])
+
+
+def _can_take(layer: Node, steps: list[Node]) -> bool:
+    if not is_call(layer, CONVOLUTION, LINEAR) or not has_constant_weights(layer):
+        return False
+    if _is_transposed(layer) and arguments(layer).groups > 1:  # no axis has the output channels
+        return False
+    return all(_is_by_channel(step.args[1], _channels(layer)) for step in steps)
+
+
+def _folded(graph: Graph, layer: Node, steps: list[Node]) -> tuple[Node, Node]:
+    weight = _exact(graph, layer.args[1])
+    bias = _exact(graph, layer.args[2] or graph.full([shape(layer)[_channels(layer)]], 0, layer))
+    along_outputs = [-1, *[1] * (len(shape(weight)) - 1 - _is_transposed(layer))]
+    for step in steps:
+        of_bias = of_weight = step.args[1]
+        if isinstance(of_bias, Node):
+            of_bias = graph.reshape(graph.call(_beside, of_bias, bias), [-1])
+            of_weight = graph.reshape(of_bias, along_outputs)
+        bias = graph.call(step.target, bias, of_bias)
+        if step.target in _SCALES:
+            weight = graph.call(step.target, weight, of_weight)
+    return weight, bias
+
+
+def _is_transposed(layer: Node) -> bool:
+    return layer.target is CONVOLUTION and arguments(layer).transposed
+
+
+def _channels(layer: Node) -> int:
+    """Their dimension in its result, counted from the end."""
+    return 1 - len(shape(layer)) if layer.target is CONVOLUTION else -1
 
 
 def _is_by_a_constant(node: Any) -> bool:

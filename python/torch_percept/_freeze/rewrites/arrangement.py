@@ -72,7 +72,7 @@ def origin(node: Node, *, scaled: bool = False) -> Origin:
     for step in reversed(path):
         if step.target is PERMUTE:
             before = step.args[0]
-            if (dims := by_dimension(found.axes, shape(before))) is None:
+            if (dims := by_dimension(found.axes, shape(before))) is None:  # it starts anew
                 found, dims = Origin(before, [], 1.0, []), [[a] for a in row_major(shape(before))]
             found = found._replace(axes=merged([a for dim in step.args[1] for a in dims[dim]]))
         found = found._replace(scale=found.scale * (_factor(step) or 1), path=[*found.path, step])
@@ -80,16 +80,11 @@ def origin(node: Node, *, scaled: bool = False) -> Origin:
 
 
 def _factor(node: Node) -> float | None:
-    if node.op != "call_function" or len(node.args) != 2 or node.kwargs:
+    """The number that a node multiplies its argument by, if that is all it does."""
+    if not is_call(node, aten.to.dtype, aten.mul.Tensor, aten.div.Tensor):
         return None
     x, other = node.args
-    if not isinstance(x, Node) or node.target not in (
-        aten.to.dtype,
-        aten.mul.Tensor,
-        aten.div.Tensor,
-    ):
-        return None
-    if not (dtype(x).is_floating_point and dtype(node).is_floating_point):
+    if not (isinstance(x, Node) and dtype(x).is_floating_point and dtype(node).is_floating_point):
         return None
     if node.target is aten.to.dtype:
         return 1.0

@@ -25,7 +25,9 @@ def narrows(node: Any) -> bool:
 
 
 def _holds(wide: torch.dtype, narrow: torch.dtype) -> bool:
-    return wide.is_floating_point and narrow.is_floating_point and wide.itemsize > narrow.itemsize
+    """Types of one byte do not count, since few operators take them."""
+    is_real = wide.is_floating_point and narrow.is_floating_point
+    return is_real and wide.itemsize > narrow.itemsize > 1
 
 
 def unwidened(node: Node) -> Node:

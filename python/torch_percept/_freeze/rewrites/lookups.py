@@ -9,16 +9,29 @@ from collections import defaultdict
 from collections.abc import Hashable
 from typing import Any, NamedTuple
 
+import torch
 from torch.fx import Node
 
-from torch_percept._freeze.graph import Graph, aten, dtype, is_call, is_variable, numel, shape
+from torch_percept._freeze.constants import ancestors
+from torch_percept._freeze.graph import (
+    Graph,
+    NearMiss,
+    aten,
+    dtype,
+    is_call,
+    is_variable,
+    name_of,
+    numel,
+    shape,
+)
 from torch_percept._freeze.rewrites.arrangement import RESHAPE
 from torch_percept._freeze.rewrites.casts import CAST
 from torch_percept._freeze.rewrites.volumes import Volume, volume_of
-from torch_percept._freeze.rewrites.windows import NearMiss, Window, Windows, centres, name_of
+from torch_percept._freeze.rewrites.windows import Window, Windows, centres
 from torch_percept._loader import ops
 
 _MOST_LEVELS = 16
+_MOST_MOVED = 64  # nodes, to have a level in time for the first
 
 
 class Sample(NamedTuple):
@@ -43,6 +56,8 @@ def replace(graph: Graph) -> None:
             of_products[volume.products].append((node, volume))
         elif shape(x)[2] == 1:
             samples += _all_or_none(graph, windows, [(node, None)])
+        elif shape(x)[1] == 1 and shape(x)[0] > math.prod(shape(node)[2:]):  # a plane for a pixel
+            graph.leave(node, "lookup", "its volume is not just the dot products of two maps")
     for uses in of_products.values():
         samples += _all_or_none(graph, windows, uses)
 
@@ -63,17 +78,19 @@ def _all_or_none(graph: Graph, windows: Windows, uses: list[Any]) -> list[Sample
         path = {each for _, volume in uses if volume for each in volume.path}
         readers = {node for node, _ in uses if node.args[1] not in path}
         for user in (user for each in path for user in each.users):
+            if user.op == "output":
+                raise NearMiss("the volume is returned")
             if user not in path and user not in readers:
                 raise NearMiss(f"the volume has another user, `{name_of(user)}`")
     except NearMiss as miss:
-        graph.report.add(f"lookup left, because {miss}", node.meta["line"])
+        graph.leave(node, "lookup", miss)
         return []
     return samples
 
 
 def _sample(windows: Windows, node: Node, volume: Volume | None) -> Sample:
     if volume is not None and volume.obstacle is not None:
-        raise NearMiss(f"`{name_of(volume.obstacle)}` changes the volume before it is sampled")
+        raise NearMiss(volume.obstacle)
     count, _, height, width = shape(node.args[0])
     pairs, each = (1, count) if volume is None else volume.counts
     guess = _pixels(node)
@@ -127,46 +144,39 @@ def _query(sample: Sample) -> Hashable:
         for axis, terms in enumerate(window.terms)
         for term in terms
     )
-    left = volume and (
-        volume.products.args[volume.is_transposed],
-        volume.is_transposed,
-        volume.scale,
-    )
+    left = volume and (volume.query, volume.is_transposed, volume.scale)
     return left, terms, window.radius, window.order, pixels, is_row, shape(node)[1], dtype(node)
 
 
 def _extends(pyramid: list[Sample], sample: Sample) -> bool:
     first, volume = pyramid[0], sample.volume
-    needs = (
-        sample.node.args[0] if volume is None else volume.products.args[not volume.is_transposed]
-    )
+    level = sample.node.args[0] if volume is None else volume.map
     return (
         len(pyramid) < _MOST_LEVELS
         and sample.stride == first.stride << len(pyramid)
         and (first.window.base * first.stride).equal(sample.window.base * sample.stride)
-        and needs < first.node
+        and _can_precede(level, first.node)
     )
+
+
+def _can_precede(level: Node, sample: Node) -> bool:
+    """A model may pool a level only after it has sampled the one before."""
+    later = ancestors([level], lambda node: node < sample)
+    return len(later) <= _MOST_MOVED and not any(is_call(x, sample.target) for x in later)
 
 
 def _look_up(graph: Graph, pyramid: list[Sample]) -> list[tuple[Node, Node]]:
     first = pyramid[0]
     with graph.before(first.node, keep=True):
         axes = 1 if first.is_row else 2
-        coords = centres(graph, first.window, first.sources, first.pixels, axes, first.node)
-        out = (
-            _of_stored(graph, pyramid, coords)
-            if first.volume is None
-            else _of_maps(graph, pyramid, coords)
-        )
+        like = first.node if first.volume is None else first.volume.products
+        coords = centres(graph, first.window, first.sources, first.pixels, axes, like)
+        out = (_of_maps if first.volume else _of_stored)(graph, pyramid, coords)
         each, results = shape(out)[1] // len(pyramid), []
         for i, sample in enumerate(pyramid):
             part = graph.permute(graph.slice(out, 1, i * each, (i + 1) * each), [0, 2, 3, 1])
-            results.append(
-                (
-                    sample.node,
-                    graph.cast(graph.reshape(part, shape(sample.node)), dtype(sample.node)),
-                )
-            )
+            part = graph.cast(graph.reshape(part, shape(sample.node)), dtype(sample.node))
+            results.append((sample.node, part))
     return results
 
 
@@ -174,9 +184,9 @@ def _of_stored(graph: Graph, pyramid: list[Sample], coords: Node) -> Node:
     volumes = []
     for sample in pyramid:
         x = sample.node.args[0]
-        volumes.append(
-            graph.permute(graph.reshape(x, [*sample.pixels, *shape(x)[1::2]]), [0, 3, 4, 1, 2])
-        )
+        _, groups, _, depth = shape(x)
+        rows = graph.reshape(x, [*sample.pixels, groups, depth])
+        volumes.append(graph.permute(rows, [0, 3, 4, 1, 2]))
     graph.note(f"lookup_volume, in the place of {len(pyramid)} grid_sample")
     return graph.call(ops.lookup_volume.default, volumes, coords, pyramid[0].window.radius[1])
 
@@ -201,7 +211,9 @@ def _of_maps(graph: Graph, pyramid: list[Sample], coords: Node) -> Node:
     query = image(first.volume.operands(graph)[0], height)
     scale, settings = first.volume.scale, {"order": first.window.order}
     if first.is_row:  # that form divides by this root
-        scale, settings = float(f"{scale * math.sqrt(shape(query)[1]):.7g}"), {"form": "stereo"}
+        scale, settings = scale * math.sqrt(shape(query)[1]), {"form": "stereo"}
+        if dtype(query) != torch.float64:  # so that the model's rounded root gives 1
+            scale = float(f"{scale:.7g}")
     graph.note(
         f"lookup_correlation, in the place of an all-pairs volume and {len(pyramid)} grid_sample"
     )

@@ -19,7 +19,7 @@ from torch_percept._freeze.rewrites.arrangement import (
 )
 
 SLICE, CAT, EXPAND = aten.slice.Tensor, aten.cat.default, aten.expand.default
-
+_MOST_PARTS = 512  # or a loop that concatenates would take quadratic time, or worse
 
 Span = tuple[Node, int, int]  # a part of a concatenation, with its start and end
 
@@ -49,6 +49,7 @@ def shortest(graph: Graph, node: Node) -> Node | None:
 def _steps(
     start: Sequence[int], axes: list[Axis], end: Sequence[int]
 ) -> list[tuple[Any, Sequence[int]]]:
+    """At most a reshape, a permutation and a reshape."""
     if len(axes) <= 1:
         return [] if start == end else [(RESHAPE, end)]
     if (order := _permutation(start, axes, end)) is not None:
@@ -63,6 +64,7 @@ def _steps(
 
 
 def _permutation(start: Sequence[int], axes: list[Axis], end: Sequence[int]) -> list[int] | None:
+    """The one that does it all, if there is one."""
     dims, given = by_dimension(axes, end), row_major(start)
     if dims is None or sorted(start) != sorted(end):
         return None
@@ -98,7 +100,9 @@ def slice_first(graph: Graph, node: Node) -> Node | None:
         return None
     if is_call(x, CAT) and x.args[1] == dim:
         parts = [
-            graph.slice(part, dim, max(start, first) - first, min(end, last) - first)
+            part
+            if start <= first and last <= end
+            else graph.slice(part, dim, max(start, first) - first, min(end, last) - first)
             for part, first, last in spans(x)
             if first < end and start < last
         ]
@@ -125,19 +129,23 @@ def fewest_parts(graph: Graph, node: Node) -> Node | None:
         return given[0]
     if is_constant(node):
         return None
+    flat = [part for outer in given for part in _parts_along(outer, dim)]
     parts: list[Node] = []
-    for outer in given:
-        for part in outer.args[0] if is_call(outer, CAT) and outer.args[1] == dim else [outer]:
-            if parts and (both := _joined(graph, parts[-1], part, dim)) is not None:
-                parts[-1] = both
-            else:
-                parts.append(part)
+    for part in flat if len(flat) <= _MOST_PARTS else given:
+        if parts and (both := _joined(graph, parts[-1], part, dim)) is not None:
+            parts[-1] = both
+        else:
+            parts.append(part)
     if parts != list(given):
         return graph.cat(parts, dim)
     if all(is_call(part, PERMUTE) and part.args[1] == parts[0].args[1] for part in parts):
         order = parts[0].args[1]
         return graph.permute(graph.cat([part.args[0] for part in parts], order[dim]), order)
     return None
+
+
+def _parts_along(node: Node, dim: int) -> Sequence[Node]:
+    return node.args[0] if is_call(node, CAT) and node.args[1] == dim else [node]
 
 
 def _joined(graph: Graph, a: Node, b: Node, dim: int) -> Node | None:

@@ -9,7 +9,16 @@ from typing import Any
 import torch
 from torch.fx import Node
 
-from torch_percept._freeze.graph import Graph, aten, by_name, dtype, is_call, only_user, rule
+from torch_percept._freeze.graph import (
+    Graph,
+    arguments,
+    aten,
+    by_name,
+    dtype,
+    is_call,
+    only_user,
+    rule,
+)
 from torch_percept._freeze.rewrites.arrangement import PERMUTE, RESHAPE
 from torch_percept._freeze.rewrites.casts import CAST, narrows, widens
 from torch_percept._freeze.rewrites.movement import SLICE
@@ -46,9 +55,10 @@ def in_half(graph: Graph, node: Node) -> Node | None:
 
 
 def _narrowed(graph: Graph, node: Any, to: torch.dtype) -> Node | None:
+    """The same values, computed in that type from tensors that have it."""
     if widens(node):
         return node.args[0] if dtype(node.args[0]) == to else None
-    if is_call(node, *_BOUNDED):
+    if _is_bounded(node):
         x = _narrowed(graph, node.args[0], to)
         return x and graph.call(node.target, x, *node.args[1:], **node.kwargs)
     if not is_call(node, *_SUMMING) or not _ends_narrow(node, to):
@@ -65,10 +75,14 @@ def _narrowed(graph: Graph, node: Any, to: torch.dtype) -> Node | None:
     return graph.named_call(node.target, given)
 
 
+def _is_bounded(node: Node) -> bool:
+    is_sum = is_call(node, aten.avg_pool2d.default) and arguments(node).divisor_override
+    return is_call(node, *_BOUNDED) and not is_sum
+
+
 def _ends_narrow(node: Node, to: torch.dtype) -> bool:
     return all(
-        (narrows(user) and dtype(user) == to)
-        or (is_call(user, *_BOUNDED) and _ends_narrow(user, to))
+        (narrows(user) and dtype(user) == to) or (_is_bounded(user) and _ends_narrow(user, to))
         for user in node.users
     )
 

@@ -64,7 +64,7 @@ def without_bias(graph: Graph, node: Node) -> Node | None:
     layer = unwidened(given.x)
     if not is_call(layer, CONVOLUTION) or given.groups != shape(node)[1] or layer.args[2] is None:
         return None
-    if not (only_user(layer) and only_user(given.x)):
+    if not (only_user(layer) and only_user(given.x)) or given.residual is given.x:
         return None
     graph.note("a bias dropped, which the instance norm after it removes")
     unbiased = graph.call(CONVOLUTION, *layer.args[:2], None, *layer.args[3:])

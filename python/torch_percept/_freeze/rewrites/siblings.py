@@ -1,4 +1,4 @@
-"""Makes one convolution of those that read the same input, such as the gates of a recurrent unit."""
+"""Makes one convolution of those that read the same input, such as a recurrent unit's gates."""
 
 from torch.fx import Node
 
@@ -23,13 +23,13 @@ def side_by_side(graph: Graph, node: Node) -> Node | None:
     )
     if len(gates) < 2 or gates[0] is not node:
         return None
-    both = graph.call(
-        CONVOLUTION, x, graph.cat([each.args[1] for each in gates], 0), None, *settings
-    )
+    weights = graph.cat([each.args[1] for each in gates], 0)
+    both = graph.call(CONVOLUTION, x, weights, None, *settings)
     parts, start = [], 0
     for each in gates:
-        part = graph.slice(both, 1, start, start := start + shape(each)[1])
-        parts.append(with_bias(graph, part, each.args[2]))
+        end = start + shape(each)[1]
+        parts.append(with_bias(graph, graph.slice(both, 1, start, end), each.args[2]))
+        start = end
     for each, part in zip(gates[1:], parts[1:], strict=True):
         graph.replace(each, part)
     graph.note(f"{len(gates)} convolutions of one input made one")

@@ -1,17 +1,27 @@
 """Finds convex upsampling: the sum over each pixel's 3x3 neighbours, with learned weights."""
 
 import math
-from typing import Any
 
 from torch.fx import Node
 
-from torch_percept._freeze.graph import Graph, arguments, aten, dtype, is_call, rule, shape
-from torch_percept._freeze.rewrites.arrangement import Origin, by_dimension, origin
+from torch_percept._freeze.graph import (
+    Graph,
+    NearMiss,
+    arguments,
+    aten,
+    dtype,
+    is_call,
+    numel,
+    rule,
+    shape,
+)
+from torch_percept._freeze.rewrites.arrangement import Axis, Origin, by_dimension, origin
 from torch_percept._freeze.rewrites.casts import unwidened
 from torch_percept._freeze.rewrites.movement import inverse
 from torch_percept._loader import ops
 
 _TAPS = 9
+_LARGEST_EXACT = 16  # beyond this factor, rounding may make `nearest` read the pixel before
 # What a dimension of the products runs over, in the order of the operator's weights.
 _IMAGE, _CHANNEL, _TAP, _FINE, _PIXEL = range(5)
 
@@ -21,16 +31,18 @@ def convex(graph: Graph, node: Node) -> Node | None:
     products = unwidened(node.args[0])
     if not is_call(products, aten.mul.Tensor) or len(products.all_input_nodes) != 2:
         return None
-    if not dtype(node).is_floating_point:
+    if not numel(products) or not all(dtype(x).is_floating_point for x in (node, *products.args)):
         return None
     for weights, values in (products.args, products.args[::-1]):
         found = origin(values, scaled=True)
-        if is_call(found.source, aten.im2col.default):
-            new = _from_coarse(graph, node, products, weights, values, found)
-        elif is_call(found.source, aten.upsample_nearest2d.default):
-            new = _from_fine(graph, node, weights, values, found)
-        else:
-            continue
+        new = None
+        try:
+            if is_call(found.source, aten.im2col.default):
+                new = _from_coarse(graph, node, products, weights, values, found)
+            elif is_call(found.source, aten.upsample_nearest2d.default):
+                new = _from_fine(graph, node, weights, values, found)
+        except NearMiss as miss:
+            graph.leave(node, "upsampling", miss)
         if new is not None:
             graph.note("convex_upsample, in the place of unfold, product and sum")
             return graph.cast(graph.reshape(new, shape(node)), dtype(node))
@@ -41,7 +53,7 @@ def _from_coarse(
     graph: Graph, total: Node, products: Node, weights: Node, values: Node, found: Origin
 ) -> Node | None:
     """RAFT's: the neighbours are broadcast over the fine pixels."""
-    sizes, coarse = shape(products), _unfolded(graph, found.source)
+    sizes, coarse = shape(products), _unfolded(found.source)
     if coarse is None or not len(shape(values)) == len(shape(weights)) == len(sizes):
         return None
     batch, channels, height, width = shape(coarse)
@@ -59,8 +71,12 @@ def _from_coarse(
     expected = tuple(
         1 if kind == _CHANNEL else size for kind, size in zip(kinds, sizes, strict=True)
     )
-    if _summed(total) != sorted(taps) or factor**2 != fine or shape(weights) != expected:
-        return None
+    if _summed(total) != sorted(taps):
+        raise NearMiss("the sum is not over the nine neighbours")
+    if shape(weights) != expected:
+        raise NearMiss("its weights are not one set for each pixel and all channels")
+    if factor**2 != fine:
+        raise NearMiss("its factors along x and y differ")
 
     weights, has_softmax = _before_softmax(weights, taps)
     weights = graph.reshape(graph.permute(weights, order), [batch, _TAPS * fine, height, width])
@@ -71,7 +87,8 @@ def _from_coarse(
     return graph.permute(out, inverse(order))
 
 
-def _kind(dim: list[Any], coarse: tuple[int, ...]) -> int | None:
+def _kind(dim: list[Axis], coarse: tuple[int, ...]) -> int | None:
+    """By its place in the unfolded tensor. One that is broadcast has none."""
     if not dim:
         return _FINE
     (size, stride), pixels = dim[0], coarse[2] * coarse[3]
@@ -92,12 +109,12 @@ def _from_fine(
     inner = origin(resized.args[0], scaled=True)
     if not (found.keeps_order and inner.keeps_order and is_call(inner.source, aten.im2col.default)):
         return None
-    if (coarse := _unfolded(graph, inner.source)) is None:
+    if (coarse := _unfolded(inner.source)) is None:
         return None
     batch, channels, height, width = shape(coarse)
     factor = shape(resized)[2] // height
     sizes = batch, _TAPS, factor * height, factor * width
-    is_whole = all(scale in (None, factor) for scale in resized.args[2:])
+    is_whole = factor <= _LARGEST_EXACT and all(x in (None, factor) for x in resized.args[2:])
     if channels != 1 or not is_whole or shape(resized.args[0])[2:] != (height, width):
         return None
     if not shape(resized) == shape(values) == shape(weights) == sizes or _summed(total) != [1]:
@@ -106,12 +123,11 @@ def _from_fine(
     return _upsampled(graph, coarse, weights, found.scale * inner.scale, has_softmax, total)
 
 
-def _unfolded(graph: Graph, unfold: Node) -> Node | None:
+def _unfolded(unfold: Node) -> Node | None:
     given = arguments(unfold)
     settings = given.kernel_size, given.dilation, given.padding, given.stride
     if list(map(set, settings)) != [{3}, {1}, {1}, {1}]:
-        graph.note("upsampling left, because its neighbours are not 3x3 with a padding of 1")
-        return None
+        raise NearMiss("its neighbours are not 3x3 with a padding of 1")
     return given.self if len(shape(given.self)) == 4 else None
 
 

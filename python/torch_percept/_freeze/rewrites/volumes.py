@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 from torch.fx import Node
 
-from torch_percept._freeze.graph import Graph, aten, is_call, is_variable, numel, shape
+from torch_percept._freeze.graph import Graph, aten, is_call, is_variable, name_of, numel, shape
 from torch_percept._freeze.rewrites.arrangement import Axis, merged, origin
 
 # These are linear, and treat each plane alike. On a volume they equal the same on the second map.
@@ -13,6 +13,7 @@ RESAMPLERS = (
     aten.upsample_bilinear2d.default,
     aten.upsample_nearest2d.default,
 )
+_MOST_STEPS = 32  # between the products and a sample, besides movement and scales
 
 
 class Volume(NamedTuple):
@@ -24,7 +25,15 @@ class Volume(NamedTuple):
     size: tuple[int, ...]  # of the map, before it is resampled
     resamplers: tuple[Node, ...]
     path: tuple[Node, ...]  # the products, and all that is made of them on the way here
-    obstacle: Node | None = None  # what makes it something else
+    obstacle: str | None = None  # why it is something else
+
+    @property
+    def query(self) -> Any:
+        return self.products.args[self.is_transposed]
+
+    @property
+    def map(self) -> Any:
+        return self.products.args[not self.is_transposed]
 
     def operands(self, graph: Graph) -> tuple[Node, Node]:
         """[E, C, P] and [E, C, Q], for E pairs of images."""
@@ -43,30 +52,29 @@ def _batched(matrix: Any) -> tuple[int, ...]:
     return (1, *shape(matrix))[-3:]
 
 
-def volume_of(node: Node) -> Volume | None:
+def volume_of(node: Node, steps: int = _MOST_STEPS) -> Volume | None:
     size = shape(node)[-2:]
     found = origin(node, scaled=True)
     source: Any = found.source
     path = (source, *found.path)
-    if is_call(source, aten.bmm.default, aten.mm.default):
+    if is_call(source, aten.bmm.default, aten.mm.default) and numel(source.args[0]):
         pairs, rows, columns = _batched(source)
         swapped = merged([Axis(pairs, rows * columns), Axis(columns, 1), Axis(rows, columns)])
         is_transposed = not found.keeps_order
         fits = size[0] * size[1] == (rows if is_transposed else columns)
-        obstacle = None if fits and (found.keeps_order or found.axes == swapped) else node
+        is_whole = fits and (found.keeps_order or found.axes == swapped)
+        obstacle = None if is_whole else "the volume's planes are not whole maps or rows"
         return Volume(source, is_transposed, found.scale, size, (), path, obstacle)
 
     inputs = [x for x in source.all_input_nodes if is_variable(x) and "val" in x.meta]
-    if (
-        len(inputs) != 1
-        or not _is_like_a_volume(inputs[0], source)
-        or not (inner := volume_of(inputs[0]))
-    ):
+    if len(inputs) != 1 or not steps or not _is_like_a_volume(inputs[0], source):
+        return None
+    if (inner := volume_of(inputs[0], steps - 1)) is None:
         return None
     inner = inner._replace(scale=inner.scale * found.scale, path=inner.path + path)
     if is_call(source, *RESAMPLERS) and found.keeps_order and shape(source)[-2:] == size:
         return inner._replace(resamplers=(*inner.resamplers, source))
-    return inner._replace(obstacle=source)
+    return inner._replace(obstacle=f"`{name_of(source)}` changes the volume before it is sampled")
 
 
 def _is_like_a_volume(x: Node, user: Node) -> bool:

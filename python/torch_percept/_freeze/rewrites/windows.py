@@ -16,12 +16,14 @@ from torch.fx import Node
 from torch_percept._freeze.constants import ancestors, compute, evaluate, is_constant, key_of
 from torch_percept._freeze.graph import (
     Graph,
+    NearMiss,
     arguments,
     aten,
     device,
     dtype,
     is_call,
     is_variable,
+    name_of,
     numel,
     shape,
 )
@@ -33,11 +35,8 @@ _LINEAR = (
     *(RESHAPE, PERMUTE, EXPAND, SLICE, CAT, CAST, aten.repeat.default, aten.flip.default),
     *(aten.add.Tensor, aten.sub.Tensor, aten.rsub.Scalar, aten.neg.default),
 )
+_NOISE = 1e-9  # of a probe in float64, in pixels
 _STEPS = 256  # centres that close to a multiple of its inverse are taken to be on it
-
-
-class NearMiss(Exception):
-    """With the reason."""
 
 
 class Term(NamedTuple):
@@ -70,6 +69,8 @@ class Windows:
             raise NearMiss("its taps are not bilinear")
         if given.padding_mode != 0:
             raise NearMiss("its padding is not zeros")
+        if shape(sample)[0] == 1:  # any one value is a multiple of any other
+            raise NearMiss("it has one pixel")
         inner, sources = _affine_part(given.grid)
         places = {node: i for i, node in enumerate([*sources, *inner])}
         form = [(x.target, key_of((x.args, x.kwargs), lambda x: places.get(x, x))) for x in inner]
@@ -106,6 +107,8 @@ def _affine_part(grid: Node) -> tuple[list[Node], list[Node]]:
 
     def is_source(node: Node) -> bool:
         if numel(node) > largest:
+            if node.op == "placeholder":
+                raise NearMiss("each tap is an input of its own")
             if not _is_affine(node):
                 raise NearMiss(f"`{name_of(node)}` changes each tap on its own")
             return False
@@ -115,10 +118,6 @@ def _affine_part(grid: Node) -> tuple[list[Node], list[Node]]:
     inner = ancestors([grid], lambda node: is_constant(node) or is_source(node))
     inputs = itertools.chain([grid], *(node.all_input_nodes for node in inner))
     return inner, [x for x in dict.fromkeys(inputs) if is_variable(x) and x not in inner]
-
-
-def name_of(node: Node) -> str:
-    return getattr(node.target, "__name__", node.op).partition(".")[0]
 
 
 def _probe(graph: Graph, sample: Node, sources: list[Node], batch: int) -> Window:
@@ -141,14 +140,12 @@ def _probe(graph: Graph, sample: Node, sources: list[Node], batch: int) -> Windo
     terms: tuple[list[Term], ...] = [], []
     generator = torch.Generator().manual_seed(0)
     for i, source in enumerate(sources):
-        point = torch.rand(shape(source), generator=generator, dtype=torch.float64).to(
-            device(source)
-        )
-        moves = taps({source: point}).sub_(at_zero)
-        if not (moves - moves[:, :1]).abs_().max() <= 1e-9:
+        point = torch.rand(shape(source), generator=generator, dtype=torch.float64, device="cpu")
+        moves = taps({source: point.to(device(source))}).sub_(at_zero)
+        if not (moves - moves[:, :1]).abs_().max() <= _NOISE:
             raise NearMiss("its taps do not move together")
         for of_axis, move in zip(terms, moves[:, 0].unbind(1), strict=True):
-            if move.abs().max() > 1e-9:
+            if move.abs().max() > _NOISE:
                 of_axis.append(_term(i, point.to(move), move, batch))
     return Window(radius, order, tuple(map(tuple, terms)), _snapped(base, tolerance))
 
@@ -158,6 +155,7 @@ def _in_float64(node: Node, values: Mapping[Node, Any]) -> Any:
 
 
 def _lattice(offsets: Tensor, tolerance: float) -> tuple[tuple[int, int], str]:
+    """The radius and the order of taps that are that far from their centres."""
     reach = offsets[0].amax(0).nan_to_num(0, 0, 0).round().long().tolist()
     if (2 * reach[0] + 1) * (2 * reach[1] + 1) == offsets.shape[1]:
         x, y = (torch.arange(-r, r + 1).to(offsets) for r in reach)
@@ -169,6 +167,7 @@ def _lattice(offsets: Tensor, tolerance: float) -> tuple[tuple[int, int], str]:
 
 
 def _term(index: int, point: Tensor, move: Tensor, batch: int) -> Term:
+    """The channel of a source, with those values, that has moved the centres so."""
     channels, rest = divmod(point.numel(), len(move))
     for is_planar, channel in itertools.product((True, False), range(0 if rest else channels)):
         planes = (
@@ -176,7 +175,7 @@ def _term(index: int, point: Tensor, move: Tensor, batch: int) -> Term:
         )
         values = planes[:, channel].flatten()
         slope = float(move @ values / (values @ values))
-        if (move - slope * values).abs().max() <= 1e-9:
+        if (move - slope * values).abs().max() <= _NOISE:
             return Term(index, is_planar, channel, float(f"{slope:.11g}"))
     raise NearMiss("its centres are not in the order of the pixels")
 
