@@ -323,8 +323,9 @@ class Graph:
         key = target, key_of((args, kwargs), _layout)
         if key not in self._values:
             given, named = map_arg((args, kwargs), lambda node: node.meta["val"])
+            is_cat = target is aten.cat.default and self._standing  # where strides mean nothing
             with self._fakes:
-                self._values[key] = target(*given, **named)
+                self._values[key] = (_like_cat if is_cat else target)(*given, **named)
         return self._values[key]
 
     def _erase_unused(self, nodes: list[Node]) -> None:
@@ -337,6 +338,13 @@ class Graph:
     def _erase(self, node: Node) -> None:
         self.fx.erase_node(node)
         node.meta.clear()  # marks it
+
+
+def _like_cat(parts: Sequence[Tensor], dim: int) -> Tensor:
+    """PyTorch's own takes long for each part, and a loop that fills a tensor has many."""
+    sizes = list(parts[0].shape)
+    sizes[dim] = sum(part.shape[dim] for part in parts)
+    return parts[0].new_empty(sizes)
 
 
 def _by_target(rules: Iterable[Rule]) -> dict[Any, list[Rule]]:
