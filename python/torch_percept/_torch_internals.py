@@ -246,6 +246,10 @@ def script_attributes(module: Any) -> list[tuple[str, Any]]:
 @contextmanager
 def as_if_compiling() -> Iterator[None]:
     """Libraries ask `torch.compiler.is_compiling()` before they look at a tensor's values."""
+    if (session := getattr(torch.compiler, "_compile_session_context", None)) is not None:
+        with session():  # torch 2.11 has only the flag, which later became one for each thread
+            yield
+        return
     before, torch.compiler._is_compiling_flag = torch.compiler._is_compiling_flag, True
     try:
         yield

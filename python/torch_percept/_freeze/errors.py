@@ -1,11 +1,9 @@
 """What cannot be frozen, and the line of the model's code where that is."""
 
-import contextlib
-import copy
 import inspect
 import linecache
 import os
-import random
+import sysconfig
 from types import CodeType, FrameType
 from typing import NamedTuple
 
@@ -13,7 +11,7 @@ import torch
 
 _TORCH = os.path.dirname(torch.__file__) + os.sep
 _OURS = os.path.dirname(os.path.dirname(__file__)) + os.sep
-_PYTHONS = tuple(map(inspect.getfile, (contextlib, copy, random)))
+_PYTHONS = sysconfig.get_path("stdlib") + os.sep, "<frozen "
 
 
 class FreezeError(RuntimeError):
@@ -31,9 +29,13 @@ class Line(NamedTuple):
 
 
 def is_library(code: CodeType) -> bool:
-    """PyTorch's, ours, or that of Python's own modules which stand between them and the model."""
-    is_generated = (code.co_filename, code.co_name) == ("<string>", "<lambda>")  # by the tracer
-    return is_generated or code.co_filename.startswith((_TORCH, _OURS, *_PYTHONS))
+    """PyTorch's, ours or Python's own."""
+    file = code.co_filename
+    return (
+        file.startswith((_TORCH, _OURS))
+        or (file.startswith(_PYTHONS) and "-packages" not in file)
+        or (file, code.co_name) == ("<string>", "<lambda>")  # the tracer makes it
+    )
 
 
 def line_of(frame: FrameType) -> Line:

@@ -2,10 +2,12 @@
 
 import copy
 import enum
+import gc
 import operator
 import types
 from collections import deque
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -120,3 +122,14 @@ def filler(root: Any, slots: Sequence[Tensor]) -> Callable[[Sequence[Tensor]], A
         entries = [(key, filler(each, slots)) for key, each in root.items()]
         return lambda tensors: {key: fill(tensors) for key, fill in entries}
     return lambda tensors: with_tensors(root, slots, tensors)
+
+
+@contextmanager
+def without_collector() -> Iterator[None]:
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()

@@ -79,7 +79,7 @@ class Program(Sealed):
         return self._fill(outputs)
 
     def _launched(self, inputs: Sequence[Tensor]) -> Any:
-        """A result is copied only if it is not yet a tensor of its own, with the model's strides."""
+        """A result is copied only if it is no tensor of its own with the model's strides."""
         results = self._module.forward(*_dense(inputs))
         outputs, taken = [], set(map(_memory, inputs))
         for x, strides in zip(results, self._strides, strict=False):

@@ -91,6 +91,11 @@ def as_array(self, x):
 
 
 @refused(DATA)
+def gathered(self, x):
+    return torch.tensor([x.min(), x.max()])  # here
+
+
+@refused(DATA)
 def comparison(self, x):
     return x * torch.equal(x, x.abs())  # here
 
@@ -190,6 +195,18 @@ def buffer_in_place(self, x):
 def through_data(self, x):
     self.linear.weight.data.mul_(0.5)  # here
     return self.linear(x)
+
+
+@refused("through an array")
+def through_numpy(self, x):
+    y = torch.zeros(4)
+    y.numpy()[0] = 1  # here
+    return x + y.to(x.device)
+
+
+@refused("torch.func")
+def mapped(self, x):
+    return torch.vmap(self.linear)(x)  # here
 
 
 @refused("`data`")
@@ -330,6 +347,21 @@ def from_numpy(self, x):
     ramp = torch.from_numpy(np.arange(4, dtype=np.float32))
     ramp[1:] *= 2
     return x + ramp.to(x.device)
+
+
+@accepted()
+def deep_copy(self, x):
+    return copy.deepcopy([x])[0].add_(1), x
+
+
+@accepted()
+def gathered_constants(self, x):
+    return x[:, :2] + torch.tensor([self.steps[0], self.steps[1] + 1], device=x.device).mul_(2)
+
+
+@accepted()
+def one_hot(self, x):
+    return F.one_hot(x.argmax(1), 5)
 
 
 @accepted()

@@ -1,7 +1,6 @@
 """Captures the launches as a CUDA graph, and replays it."""
 
 import functools
-import gc
 import threading
 import warnings
 import weakref
@@ -17,6 +16,7 @@ from torch import Tensor
 from torch_percept._freeze.constants import is_constant
 from torch_percept._freeze.device import streams
 from torch_percept._freeze.graph import Graph
+from torch_percept._freeze.objects import without_collector
 from torch_percept._torch_internals import tree_leaves
 
 
@@ -113,7 +113,7 @@ class Replay:
         self._graph = torch.cuda.CUDAGraph()
         likes = [x.meta["val"] for x in graph.inputs]
         capturing = torch.cuda.graph(self._graph, pool, self._gpu.streams[0], "thread_local")
-        with _without_collector(), capturing:
+        with without_collector(), capturing:  # destroying another graph would fail the capture
             inputs = [
                 torch.empty_strided(x.shape, x.stride(), dtype=x.dtype, device=x.device)
                 for x in likes
@@ -159,15 +159,3 @@ def _borrowed(x: Tensor) -> Tensor:
     }
     memory = torch.as_tensor(SimpleNamespace(__cuda_array_interface__=interface), device=x.device)
     return x.new_empty(0).set_(memory.untyped_storage(), x.storage_offset(), x.shape, x.stride())
-
-
-@contextmanager
-def _without_collector() -> Iterator[None]:
-    """It might destroy another graph, which fails a capture."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()

@@ -16,7 +16,7 @@ from torch.fx.experimental.proxy_tensor import make_fx
 
 from torch_percept import _torch_internals as internals
 from torch_percept._freeze.graph import Graph
-from torch_percept._freeze.objects import Call, tensors_in
+from torch_percept._freeze.objects import Call, tensors_in, without_collector
 from torch_percept._freeze.signature import dense_strides
 from torch_percept._freeze.snapshot import Snapshot
 from torch_percept._freeze.trace.recording import Recorder
@@ -32,7 +32,7 @@ def trace(graph: Graph, snapshot: Snapshot, call: Call) -> Results:
     tensors = tensors_in(call)
     recorder = Recorder(graph)
     stand_ins = StandIns(recorder, snapshot)
-    with _LOCK:
+    with _LOCK, without_collector():  # it would go through the growing graph again and again
         trial = Trial(stand_ins, snapshot, call)
         try:
             outcome = _recorded(trial, recorder, tensors)

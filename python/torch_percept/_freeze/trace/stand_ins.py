@@ -7,7 +7,6 @@ from contextlib import contextmanager
 from typing import Any
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 from torch.fx import Node
 from torch.fx.node import map_aggregate
@@ -15,15 +14,21 @@ from torch.overrides import TorchFunctionMode
 
 from torch_percept import _torch_internals as internals
 from torch_percept._freeze.constants import evaluate, is_constant
-from torch_percept._freeze.errors import refusal
+from torch_percept._freeze.errors import Line, current_line, refusal
 from torch_percept._freeze.graph import aten
 from torch_percept._freeze.snapshot import Snapshot
+from torch_percept._freeze.trace.equivalents import EQUIVALENTS
 from torch_percept._freeze.trace.recording import Recorder
 
 # These read a tensor's memory without an operator.
 _READERS = (Tensor.tolist, Tensor.numpy, Tensor.__array__, Tensor.__dlpack__)
 _PRINTERS = (Tensor.__repr__, Tensor.__format__)
-_GET_DATA, _SET_DATA = Tensor.data.__get__, Tensor.data.__set__  # type: ignore[attr-defined]
+_GATHERERS = (torch.tensor, torch.as_tensor)  # of each tensor in a list
+_REFUSED = {
+    **dict.fromkeys(_PRINTERS, "it prints a tensor that depends on the inputs"),
+    Tensor.data_ptr: "it hands a tensor's memory to code that is not a PyTorch operator",
+    Tensor.data.__set__: "it assigns to a tensor's `data`",  # type: ignore[attr-defined]
+}
 
 
 class StandIns(TorchFunctionMode):
@@ -35,29 +40,21 @@ class StandIns(TorchFunctionMode):
         self._snapshot = snapshot
         self._of_real: dict[int, tuple[Tensor, Tensor, Node]] = {}
         self._live: weakref.WeakValueDictionary[int, Tensor] = weakref.WeakValueDictionary()
+        self._lent: list[tuple[Tensor, Tensor, Line]] = []
         self._left: list[tuple[weakref.ref[Tensor], Node]] = []
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if internals.is_transformed():
+            raise self.recorder.refuse("it uses torch.func or forward-mode gradients")
         args, kwargs = _map_tensors(self._checked, args), _map_tensors(self._checked, kwargs or {})
         if func in _READERS or (func in _PRINTERS and is_constant(self.node_of(args[0]))):
-            value = self.recorder.value_of(internals.from_functional(args[0]), "a Python value")
-            with internals.untraced():
-                return func(value.clone(), *args[1:], **kwargs)
-        if func in _PRINTERS:
-            raise self.recorder.refuse("it prints a tensor that depends on the inputs")
-        if func is Tensor.data_ptr:
-            raise self.recorder.refuse(
-                "it hands a tensor's memory to code that is not a PyTorch operator"
-            )
-        if func == _SET_DATA:
-            raise self.recorder.refuse("it assigns to a tensor's `data`")
-        if func == _GET_DATA:  # what is written through that would not be followed
-            func = Tensor.detach
-        if func is F.instance_norm and not kwargs["use_input_stats"]:
-            # That writes the running statistics back, unchanged.
-            del kwargs["use_input_stats"]
-            func = F.batch_norm
-        result = func(*args, **kwargs)
+            return self._read(func, args, kwargs)
+        if func in _REFUSED:
+            raise self.recorder.refuse(_REFUSED[func])
+        if func in _GATHERERS and args and _holds_tensors(args[0]):
+            result = self._gathered(func, args, kwargs)
+        else:
+            result = EQUIVALENTS.get(func, func)(*args, **kwargs)
         map_aggregate(result, self.watch)
         return result
 
@@ -113,6 +110,28 @@ class StandIns(TorchFunctionMode):
             for (x, _), value in zip(left, values, strict=True):
                 internals.become(x, value.detach().clone())
 
+    def refuse_written_arrays(self) -> None:
+        """The model has been given a copy, so its tensor would not follow."""
+        with internals.untraced():
+            for lent, value, line in self._lent:
+                if not torch.allclose(lent, value, rtol=0, atol=0, equal_nan=True):
+                    raise refusal("it writes to a tensor through an array", line)
+
+    def _read(self, reader: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+        value = self._value_of(args[0])
+        with internals.untraced():
+            self._lent.append((lent := value.clone(), value, current_line()))
+            return reader(lent, *args[1:], **kwargs)
+
+    def _gathered(self, gatherer: Any, args: Any, kwargs: dict[str, Any]) -> Tensor:
+        values = _map_tensors(self._value_of, args)
+        with internals.untraced():
+            real = gatherer(*values, **kwargs)
+        return internals.to_functional(self._fake(real))
+
+    def _value_of(self, x: Tensor) -> Tensor:
+        return self.recorder.value_of(internals.from_functional(x), "a Python value")
+
     def _survivors(self) -> list[tuple[Tensor, Node]]:
         if any(ref() is not None for ref, _ in self._left):
             gc.collect()
@@ -139,6 +158,11 @@ class StandIns(TorchFunctionMode):
             own = self._snapshot.own(real)
         with internals.without_function_modes():
             return aten.alias.default(own)
+
+
+def _holds_tensors(data: Any) -> bool:
+    is_list = isinstance(data, list | tuple)
+    return is_list and any(isinstance(x, Tensor) or _holds_tensors(x) for x in data)
 
 
 def _map_tensors(change: Any, value: Any) -> Any:

@@ -123,6 +123,7 @@ class Trial:
         return outline(value, of_tensor, with_variables)
 
     def _refuse_effects(self, draws: Hashable) -> None:
+        self._stand_ins.refuse_written_arrays()
         if _draws() != draws:
             raise refusal("it draws random numbers", self._line_that_changes(_draws))
         if (real := next(self._stand_ins.written(), None)) is not None:
