@@ -66,18 +66,6 @@ def median_seconds(
     return {name: statistics.median(times) for name, times in samples.items()}
 
 
-def kernel_seconds(work: Work, calls: int = 3) -> float:
-    """How long a call keeps the GPU busy, for work that is too long to queue behind a pause."""
-    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
-        for _ in range(calls):
-            _synchronised_seconds(work)
-    kernels = [event for event in profile.events() or () if event.device_type.name == "CUDA"]
-    busy = reached = 0.0
-    for start, end in sorted((each.time_range.start, each.time_range.end) for each in kernels):
-        busy, reached = busy + max(end - max(start, reached), 0), max(reached, end)  # some overlap
-    return busy / calls / 1e6
-
-
 def _resident_bytes(field: str) -> int:
     status = Path("/proc/self/status").read_text(encoding="utf-8")
     return 1024 * int(re.findall(rf"{field}:\s*(\d+)", status)[0])

@@ -10,7 +10,7 @@ from torch_percept._freeze.device.chains import Expression, is_elementwise, is_s
 from torch_percept._freeze.device.layouts import Order, row_major, view_as
 from torch_percept._freeze.graph import Graph, aten, dtype, is_call, numel, shape
 from torch_percept._freeze.rewrites.arrangement import PERMUTE, RESHAPE
-from torch_percept._freeze.rewrites.casts import narrows, widens
+from torch_percept._freeze.rewrites.casts import CAST, widens
 from torch_percept._freeze.rewrites.movement import EXPAND, SLICE
 
 
@@ -93,7 +93,7 @@ def _fused_nodes(graph: Graph) -> set[Node]:
             continue
         root, *others = {roots[user] for user in node.users}
         is_broadcast = any(numel(user) != numel(node) for user in node.users)
-        rounds_on_purpose = narrows(node) and any(map(widens, node.users))
+        rounds_on_purpose = is_call(node, CAST) and any(is_call(x, CAST) for x in node.users)
         if not (others or is_broadcast or rounds_on_purpose):
             roots[node] = root
         if roots[node] is not node or widens(node):
