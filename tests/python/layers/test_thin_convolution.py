@@ -151,19 +151,19 @@ def test_bad_arguments_are_named(changes, message):
 @pytest.mark.parametrize(
     ("weight", "stride", "groups", "devices"),
     [
-        ((2, 256, 3, 3), 1, 1, {"cpu", "cuda"}),
-        ((64, 3, 7, 7), 2, 1, {"cuda"}),
-        ((96, 1, 7, 7), 1, 96, {"cuda"}),
-        ((64, 64, 3, 3), 1, 1, set()),
-        ((2, 256, 3, 3), 2, 1, set()),
-        ((192, 1, 3, 3), 1, 96, set()),
-        ((8, 4, 3, 3), 1, 8, set()),
+        ((2, 256, 3, 3), 1, 1, ("cpu", "cuda")),
+        ((64, 3, 7, 7), 2, 1, ("cuda",)),
+        ((96, 1, 7, 7), 1, 96, ("cuda",)),
+        ((64, 64, 3, 3), 1, 1, ()),
+        ((2, 256, 3, 3), 2, 1, ()),
+        ((192, 1, 3, 3), 1, 96, ()),
+        ((8, 4, 3, 3), 1, 8, ()),
     ],
     ids=str,
 )
 def test_what_suits_is_served(device, weight, stride, groups, devices):
     if device == "cuda" and torch.cuda.get_device_capability() < (8, 0) and groups == 1:
-        devices = set()
+        devices = ()
     weight = torch.randn(weight).to(device, torch.float16 if device == "cuda" else torch.float32)
     x = torch.randn(1, weight.shape[1] * groups, 9, 11).to(weight)
     geometry = (stride, stride), (1, 1), groups
