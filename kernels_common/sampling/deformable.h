@@ -18,7 +18,7 @@
 namespace percept::dispatch {
 
 inline constexpr std::int64_t kMaxDeformablePixels = 1 << 30;  // S, so that an int holds a pixel
-inline constexpr std::int64_t kMaxDeformableSide = 1 << 24;    // which a float holds exactly
+inline constexpr std::int64_t kMaxDeformableSide = 1 << 22;    // so that a float holds half pixels
 inline constexpr std::int64_t kMaxDeformablePoints = 1 << 12;  // P
 
 struct DeformableLevel {
@@ -37,10 +37,12 @@ struct DeformableLevel {
   [[gnu::always_inline]] PERCEPT_HOST_DEVICE Cell<Real> cell(Real x, Real y) const {
     if (std::isnan(x) || std::isnan(y)) return {{0, Real(NAN), true}, {0, Real(NAN), true}, 0};
     const auto split = [](Real location, int size) -> typename Cell<Real>::Axis {
-      // -1 and 2 miss even a single pixel.
-      const Real position = std::fmin(std::fmax(location, Real(-1)), Real(2)) * size - Real(0.5);
-      const Real whole = std::floor(position);
-      return {static_cast<int>(whole), position - whole, true};
+      location = std::fmin(std::fmax(location, Real(-1)), Real(2));  // both miss any level
+      // The fraction is rounded once, however wide the level, and the cell is the exact one.
+      const Real whole = std::floor(std::fma(location, Real(size), Real(-0.5)));
+      const Real fraction = std::fma(location, Real(size), Real(-0.5) - whole);
+      if (fraction < 0) return {static_cast<int>(whole) - 1, fraction + 1, true};
+      return {static_cast<int>(whole), fraction, true};
     };
     const auto within = [](int first, unsigned size) {
       const auto index = static_cast<unsigned>(first);
