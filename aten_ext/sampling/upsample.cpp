@@ -1,11 +1,10 @@
 // convex_upsample.
 #include "ops/sampling/upsample.h"
 
-#include <ATen/TensorOperators.h>
-#include <ATen/ops/zeros_like.h>
 #include <percept/sampling.h>
 
 #include "aten_ext/described.h"
+#include "aten_ext/sampling/softmax_derivative.h"
 
 namespace percept {
 namespace aten {
@@ -27,49 +26,12 @@ Gradients upsample_backward(const Upsample& op, const Viewable& grad, std::array
   return grads;
 }
 
-// The operator is bilinear in the input and p = softmax(z), whose Jacobian J v = p (v - <p, v>) is
-// symmetric. So what has reached the weights' gradient, v, reaches that of p as J v, and the
-// bilinear rule gives all but one term: J itself moves with z.
 Values upsample_second_derivative(const Request& request) {
-  const Values& call = request.arguments;
-  if (!call.at("softmax").toBool()) return differentiate_multilinear(request);
-  const Tensor z = tensor_in(call, "weights");
-  const at::ScalarType real = c10::promoteTypes(
-      c10::promoteTypes(tensor_in(call, "input").scalar_type(), z.scalar_type()), at::kFloat);
-  const auto by_neighbour = [&](const Tensor& weights) {
-    constexpr std::int64_t kNine = dispatch::kUpsampleNeighbours;
-    return weights.to(real).reshape_symint(
-        {z.sym_size(0), kNine, z.sym_size(1) / kNine, z.sym_size(2), z.sym_size(3)});
-  };
-  const Tensor p = by_neighbour(z).softmax(1);
-  const auto centred = [&](const Tensor& v) { return v - (p * v).sum(1, true); };
-
-  Request bilinear = request;
-  bilinear.arguments["softmax"] = false;
-  bilinear.arguments["weights"] = p.flatten(1, 2);
-  for (const char* name : {"grad", "input"})
-    bilinear.arguments[name] = tensor_in(call, name).to(real);
-  if (const Tensor u = tensor_in(request.incoming, "input"); u.defined())
-    bilinear.incoming["input"] = u.to(real);
-  Tensor v = tensor_in(request.incoming, "weights");
-  if (v.defined()) {
-    v = centred(by_neighbour(v));
-    bilinear.incoming["weights"] = (p * v).flatten(1, 2);
-  }
-  Values grads = differentiate_multilinear(bilinear);
-
-  if (has(request.wanted, "weights")) {
-    Tensor of_p = tensor_in(grads, "weights");
-    of_p = of_p.defined() ? by_neighbour(of_p) : at::zeros_like(p);
-    if (v.defined()) {
-      const Values first =
-          call_backward_operator({request.derivative, bilinear.arguments, {"weights"}});
-      of_p = of_p + v * centred(by_neighbour(tensor_in(first, "weights")));
-    }
-    grads["weights"] = (p * centred(of_p)).flatten(1, 2);
-  }
-  for (auto& [name, grad] : grads) grad = grad.toTensor().to(tensor_in(call, name).scalar_type());
-  return grads;
+  constexpr std::int64_t kNine = dispatch::kUpsampleNeighbours;
+  const Tensor z = tensor_in(request.arguments, "weights");
+  return differentiate_through_softmax(
+      request, "input", {z.sym_size(0), kNine, z.sym_size(1) / kNine, z.sym_size(2), z.sym_size(3)},
+      1);
 }
 
 TORCH_LIBRARY_FRAGMENT(percept, m) {

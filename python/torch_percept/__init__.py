@@ -21,6 +21,7 @@ from torch_percept._cost_volume import (
     groupwise_cost_volume,
     sample_cost_volume,
 )
+from torch_percept._deformable import deformable_attention
 from torch_percept._export import hooks as _hooks  # noqa: F401
 from torch_percept._freeze import FreezeError, Frozen, freeze
 from torch_percept._lidar import (
@@ -83,6 +84,7 @@ __all__ = [
     "cpu_capability",
     "cuda_available",
     "decode_centers",
+    "deformable_attention",
     "disparity_to_depth",
     "disparity_to_points",
     "find_disparity_range",

@@ -66,6 +66,17 @@ def _lookup_backward(grad: Size, query: Size, *others: Any, **_: Any) -> int:
     return _lookup(query, out_shape=grad, groups=groups) * sum(wanted)
 
 
+def _deformable(value: Size, sizes: Any, locations: Size, *_: Any, **__: Any) -> int:
+    """The product of each point's sample with its weight."""
+    return 2 * value[3] * prod(locations[:-1])
+
+
+def _deformable_backward(grad: Size, *others: Any, out_shape: Any) -> int:
+    return _deformable(*others) * sum(others[-1])
+
+
+register_flop_formula(ops.deformable_attention)(_deformable)
+register_flop_formula(ops._deformable_attention_backward)(_deformable_backward)
 register_flop_formula(ops.correlation)(_correlation)
 register_flop_formula(ops._correlation_gradients)(_correlation_backward)
 register_flop_formula(ops.groupwise_cost_volume)(_groupwise)

@@ -13,6 +13,7 @@ REQUIRED = inspect.Parameter.empty
 # Arguments that only the package's own calls pass.
 PRIVATE = {
     "narrow",
+    "deformable_attention.sides",
     "lookup_correlation.form",
     "lookup_correlation.dilation",
     "lookup_correlation.bilinear",

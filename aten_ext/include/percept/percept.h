@@ -3,6 +3,7 @@
 
 #include <percept/contour.h>      // IWYU pragma: export
 #include <percept/cost_volume.h>  // IWYU pragma: export
+#include <percept/deformable.h>   // IWYU pragma: export
 #include <percept/lidar.h>        // IWYU pragma: export
 #include <percept/norm.h>         // IWYU pragma: export
 #include <percept/rig.h>          // IWYU pragma: export

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from torch_percept import _contour
 from torch_percept._export.operators import PRIMITIVES
+from torch_percept._export.sampling import level_sizes
 from torch_percept._export.sizes import fixed
 from torch_percept._torch_internals import schema_of
 
@@ -87,6 +88,13 @@ def _semi_global(node: Node, cost: Tensor, **others: Any) -> Any:
     return node("semi_global", cost=cost.float() if is_half else cost, **others)
 
 
+def _deformable_attention(
+    node: Node, value: Tensor, sizes: Tensor | None, sides: list[Any], **others: Any
+) -> Any:
+    sizes = level_sizes(value, sizes, sides)
+    return node("deformable_attention", value=value, sizes=sizes, **others)
+
+
 def _itself(name: str) -> Callable[..., Any]:
     return lambda node, **arguments: node(name, **arguments)
 
@@ -98,6 +106,7 @@ _PUBLIC = [name for name in PRIMITIVES if name[0] != "_" and not hasattr(_contou
 NODES: dict[str, Callable[..., Any]] = {
     **{name: _itself(name) for name in _PUBLIC},
     "lookup_correlation": _lookup,
+    "deformable_attention": _deformable_attention,
     "_group_norm_act": _group_norm_act,
     "semi_global": _semi_global,
 }

@@ -1,6 +1,7 @@
 """The standard forms of the operators that read and write at moved positions."""
 
 import math
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -75,3 +76,52 @@ def splat(
     if normalize == "zero":
         return sums / totals.masked_fill(totals == 0, 1)
     return sums / (totals + eps if normalize == "add" else totals.clamp(min=eps))
+
+
+def level_sizes(value: Tensor, sizes: Tensor | None, sides: list[Any]) -> Tensor:
+    """Deformable attention's, in either form, as [L, 2] of int64 on the value's device."""
+    if sizes is None:
+        return basics.listed(sides, value.new_zeros(1, dtype=torch.int64)).view(-1, 2)
+    return sizes.to(value.device, torch.int64)
+
+
+def deformable_attention(
+    value: Tensor,
+    sizes: Tensor | None,
+    locations: Tensor,
+    weights: Tensor,
+    points: list[int] | None,
+    softmax: bool,
+    sides: list[Any],
+) -> Tensor:
+    """It gathers the corners, as GridSample would need each level's size for a shape."""
+    batch, pixels, groups = value.shape[:3]
+    sizes = level_sizes(value, sizes, sides)
+    if points is None:
+        points = [fixed(locations.shape[4])] * fixed(locations.shape[3])
+        locations, weights = locations.flatten(3, 4), weights.flatten(3)
+    locations, weights = locations.to(value.dtype), weights.to(value.dtype)
+    areas = sizes[:, 0] * sizes[:, 1]
+    fits = (areas.sum() == pixels) & (sizes.min() >= 0)
+    weights = (weights.softmax(3) if softmax else weights).masked_fill(~fits, math.nan)
+
+    level = torch.cat([sizes.new_full((count,), i) for i, count in enumerate(points)])
+    height, width, start = (
+        each.index_select(0, level) for each in (sizes[:, 0], sizes[:, 1], areas.cumsum(0) - areas)
+    )
+    (x, right), (y, down) = (
+        basics.split(locations[..., axis].clamp(-1, 2) * side.to(value.dtype) - 0.5)
+        for axis, side in enumerate((width, height))
+    )
+    # Each image gains a pixel of zeros, for the corners outside.
+    rows = F.pad(value, (0, 0, 0, 0, 0, 1)).flatten(0, 2)
+    image, group = (torch.arange(count, device=value.device) for count in (batch, groups))
+    first = image[:, None, None, None] * ((pixels + 1) * groups) + group[:, None]
+    sums = []
+    for row, height_share in ((y, 1 - down), (y + 1, down)):
+        for column, width_share in ((x, 1 - right), (x + 1, right)):
+            is_read = fits & basics.inside(row, height) & basics.inside(column, width)
+            pixel = torch.where(is_read, start + row * width + column, torch.zeros_like(x) + pixels)
+            factor = weights * height_share * width_share
+            sums.append((F.embedding(first + pixel * groups, rows) * factor[..., None]).sum(3))
+    return (sums[0] + sums[1] + sums[2] + sums[3]).flatten(2)

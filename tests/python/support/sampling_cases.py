@@ -1,4 +1,4 @@
-"""The rows of lookup_volume, convex_upsample and unmasked concatenation in the table of cases."""
+"""The rows of the sampling family and of unmasked concatenation in the table of cases."""
 
 from functools import partial
 
@@ -50,7 +50,41 @@ def unmasked(name, channels=3, size=(4, 21), disparities=7):
     return Case(f"concat-unmasked-{name}", tp.concat_cost_volume, shapes, options, None, definition)
 
 
-TYPICAL = [volume("typical", radius=2), upsample("typical", scale=4.0)]
+def _with_a_query_at_each_pixel(attend):
+    """The maps have G D, G P and 2 G P channels. The value's last two rows are its second level."""
+
+    def call(image, weights, locations, groups, points, **options):
+        def by_groups(x, *rest):
+            x = x.flatten(2).transpose(1, 2)
+            return x.reshape(x.shape[0], x.shape[1], groups, *rest)
+
+        _, channels, height, width = image.shape
+        value, sizes = by_groups(image, channels // groups), [(height - 2, width), (width, 2)]
+        axes = (2, points[0]) if points[0] == points[1] else (sum(points),)
+        places, shares = by_groups(locations, *axes, 2), by_groups(weights, *axes)
+        out = attend(value, sizes, places, shares, points=None if axes[1:] else points, **options)
+        return out.transpose(1, 2).reshape(image.shape).contiguous()
+
+    return call
+
+
+def deformable(name, groups=2, channels=8, points=(2, 2), size=(6, 9), **options):
+    def locations(batch, height, width):
+        return 0.5 + 0.3 * torch.randn(batch, 2 * groups * sum(points), height, width)
+
+    shapes = [(groups * channels, *size), (groups * sum(points), *size)]
+    ours = _with_a_query_at_each_pixel(tp.deformable_attention)
+    plain = partial(sampling_reference.deformable_attention, sample=sampling_reference.by_tents)
+    definition = _with_a_query_at_each_pixel(plain)
+    options |= {"groups": groups, "points": points}
+    return Case(f"deformable-{name}", ours, shapes, options, locations, definition, narrows=False)
+
+
+TYPICAL = [
+    volume("typical", radius=2),
+    upsample("typical", scale=4.0),
+    deformable("typical", softmax=True),
+]
 
 OTHERS = [
     volume("defaults", groups=8, depths=(48, 24), size=(3, 40)),
@@ -65,6 +99,9 @@ OTHERS = [
     upsample("by-two", channels=3, factor=2, softmax=False, scale=-0.5),
     upsample("by-three", factor=3, fine=True),
     upsample("one-pixel", factor=12, size=(1, 1)),
+    deformable("detr", groups=8, channels=32, points=(4, 4)),
+    deformable("d-fine", groups=3, channels=17, points=(3, 6), softmax=True),
+    deformable("one-pixel", groups=1, channels=1, points=(1, 20), size=(3, 1)),
     unmasked("odd"),
     unmasked("beyond-the-width", channels=1, size=(2, 4), disparities=9),
 ]

@@ -1,4 +1,4 @@
-"""lookup_volume and convex_upsample, from their definitions."""
+"""lookup_volume, convex_upsample and deformable_attention, from their definitions."""
 
 import math
 
@@ -37,3 +37,32 @@ def convex_upsample(input, weights, scale=1.0, softmax=True):
         for a in range(3)
         for b in range(3)
     )
+
+
+def by_tents(image, grid, align_corners):
+    """grid_sample, with second derivatives."""
+    assert not align_corners
+    x, y = (
+        (1 - (((grid[..., axis, None] + 1) * size - 1) / 2 - torch.arange(size)).abs()).relu()
+        for axis, size in enumerate((image.shape[3], image.shape[2]))
+    )
+    return torch.einsum("ndhw,nqph,nqpw->ndqp", image, y, x)
+
+
+def deformable_attention(
+    value, sizes, locations, weights, points=None, softmax=False, sample=F.grid_sample
+):
+    if points is None:
+        points = [locations.shape[4]] * len(sizes)
+        locations, weights = locations.flatten(3, 4), weights.flatten(3)
+    batch, _, groups, channels = value.shape
+    sizes = sizes.tolist() if isinstance(sizes, torch.Tensor) else sizes
+    levels = value.permute(0, 2, 3, 1).flatten(0, 1).split([h * w for h, w in sizes], 2)
+    grids = (2 * locations - 1).transpose(1, 2).flatten(0, 1).split(list(points), 2)
+    samples = [
+        sample(level.unflatten(2, tuple(size)), grid, align_corners=False)
+        for level, size, grid in zip(levels, sizes, grids, strict=True)
+    ]
+    samples = torch.cat(samples, 3).unflatten(0, (batch, groups))
+    weights = weights.softmax(3) if softmax else weights
+    return torch.einsum("bgdqp,bqgp->bqgd", samples, weights).flatten(2)

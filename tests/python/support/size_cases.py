@@ -114,6 +114,23 @@ def shifts(f1, f2, flow):
     }
 
 
+def levels_and_queries(batch, queries, *sides):
+    levels = [torch.randn(batch, 6, *sides[i : i + 2]) for i in (0, 2)]
+    points = torch.randn(batch, queries, 2, 2, 3, 3)
+    return [*levels, torch.tensor(sides).view(2, 2), 0.5 + 0.3 * points[..., :2], points[..., 2]]
+
+
+def attention(fine, coarse, sizes, locations, weights):
+    value = torch.cat([fine.flatten(2), coarse.flatten(2)], 2).transpose(1, 2)
+    value = torch.stack([value[:, :, :3], value[:, :, 3:]], 2)
+    listed = [(x.shape[2], x.shape[3]) for x in (fine, coarse)]
+    flat = locations.flatten(3, 4), weights.flatten(3)
+    return {
+        "deformable_attention": tp.deformable_attention(value, listed, locations, weights),
+        "with a tensor": tp.deformable_attention(value, sizes, *flat, points=(1, 5), softmax=True),
+    }
+
+
 def flow_drop_ins(f1, f2, flow):
     settings = SimpleNamespace(corr_levels=1, corr_radius=1)
     last = [x.permute(0, 2, 3, 1) for x in (f1, f2, flow)]
@@ -286,6 +303,7 @@ _IMAGES = [(1, 3, 4), (3, 10, 17), (4, 11, 20), (2, 5, 12), (2, 3, 7)]
 _UNLIKE = [(1, 3, 4, 3, 4), (3, 6, 5, 30, 41), (4, 7, 9, 31, 43), (2, 9, 8, 9, 8), (2, 1, 1, 1, 5)]
 _VIDEOS = [(1, 2, 3, 7, 7), (2, 3, 5, 12, 17), (3, 4, 6, 13, 20), (2, 1, 1, 5, 9), (3, 2, 4, 9, 3)]
 _GRAPHS = [(1, 2, 3, 3, 4), (2, 4, 5, 9, 10), (3, 5, 6, 10, 13), (3, 1, 1, 4, 9)]
+_QUERIES = [(1, 3, 4, 5, 2, 3), (2, 9, 10, 7, 5, 4), (3, 20, 11, 13, 6, 7), (2, 1, 3, 8, 1, 1)]
 _CANVASES = [(9, 1, 3, 4), (40, 2, 6, 3), (1100, 5, 7, 4), (33, 2, 1, 1), (0, 2, 3, 4)]
 _SCENES = [(4, 9), (40, 300), (50, 400), (8, 1), (2, 30)]
 
@@ -293,6 +311,7 @@ GROUPS = [
     Group("pyramids", pyramids, maps, _LEVELS),
     Group("lookups", lookups, maps_and_volume, [*_UNLIKE, (2, 3, 4, 0, 5), (2, 3, 4, 5, 0)]),
     Group("shifts", shifts, maps, [*_IMAGES, (2, 1, 1)]),
+    Group("attention", attention, levels_and_queries, _QUERIES),
     Group("flow", flow_drop_ins, maps, _IMAGES),
     Group("stereo", stereo_drop_ins, maps, _IMAGES, suits_relax=False),
     Group("tracking", tracking_drop_ins, videos, _VIDEOS),
