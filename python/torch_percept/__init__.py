@@ -21,7 +21,6 @@ from torch_percept._cost_volume import (
     groupwise_cost_volume,
     sample_cost_volume,
 )
-from torch_percept._deformable import deformable_attention
 from torch_percept._export import hooks as _hooks  # noqa: F401
 from torch_percept._freeze import FreezeError, Frozen, freeze
 from torch_percept._lidar import (
@@ -51,7 +50,7 @@ from torch_percept._runtime import (
     supported_cpu_capabilities,
     use_cpu_capability,
 )
-from torch_percept._sampling import convex_upsample, lookup_volume
+from torch_percept._sampling import convex_upsample, deformable_attention, lookup_volume
 from torch_percept._stereo import semi_global, stereo_match, stereo_view
 from torch_percept._survey import (
     DisparityRange,

@@ -55,7 +55,7 @@ def deformable_attention(
     if points is None:
         points = [locations.shape[4]] * len(sizes)
         locations, weights = locations.flatten(3, 4), weights.flatten(3)
-    batch, _, groups, channels = value.shape
+    batch, _, groups, _ = value.shape
     sizes = sizes.tolist() if isinstance(sizes, torch.Tensor) else sizes
     levels = value.permute(0, 2, 3, 1).flatten(0, 1).split([h * w for h, w in sizes], 2)
     grids = (2 * locations - 1).transpose(1, 2).flatten(0, 1).split(list(points), 2)
