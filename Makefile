@@ -100,7 +100,7 @@ demo: package
 test-programs: runtimes
 	@tools/setup/system-packages.sh gtest qemu
 	@$(REQUIRE) pytest pytest-xdist torchvision shapely 'pillow>=11.3' tifffile \
-	  opencv-python-headless PyYAML av
+	  opencv-python-headless PyYAML av transformers
 	cmake $(BUILD) -DPERCEPT_TESTS=ON --log-level=WARNING
 	cmake --build $(BUILD) --target percept_tests
 

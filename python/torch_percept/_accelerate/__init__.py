@@ -1,8 +1,8 @@
 """Speeds up a whole model in place.
 
 No module is moved or removed. One that we know becomes an instance of a subclass (`classes`) with a
-faster `forward` (`norms`, `raft`). That asks at every call whether it still computes what the
-original would (`stock`), and calls the original if not.
+faster `forward` (`norms`, `raft`, `deformable`). That asks at every call whether it still computes
+what the original would (`stock`), and calls the original if not.
 """
 
 from collections import defaultdict
@@ -20,7 +20,9 @@ Model = TypeVar("Model", bound=nn.Module)
 def accelerate(
     model: Model, *, channels_last: bool = False, report: Callable[[str], object] | None = None
 ) -> Model:
-    """Gives torchvision's RAFT, and instance and group norms, our kernels, in place.
+    """Gives our kernels to RAFT, deformable attention, and instance and group norms, in place.
+
+    The RAFT is torchvision's, and the attention that of the models of transformers.
 
     The parameters keep their keys, values and strides, and training works.
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from torch import nn
 
-from torch_percept._accelerate import norms, raft, raft_update, stock
+from torch_percept._accelerate import deformable, norms, raft, raft_update, stock
 from torch_percept._accelerate.stock import TORCH, TORCHVISION, origin_of
 from torch_percept._torch_internals import state_for_twin
 
@@ -31,16 +31,18 @@ _FORWARDS: dict[str, tuple[Any, str]] = {
 
 
 def is_faster(module: nn.Module) -> bool:
-    return hasattr(type(module), "_percept_original")
+    return hasattr(type(module), "_percept_original") or deformable.has_our_attribute(module)
 
 
 def speed_up(module: Any) -> str | None:
     """Returns what that changed, if anything."""
     kind = type(module)
+    if deformable.swap_attribute(module):
+        return deformable.CHANGE
     if (faster := _faster_class(kind)) is None:
         return None
     module.__class__ = faster
-    return _FORWARDS[origin_of(kind.forward)][1]
+    return _FORWARDS.get(origin_of(kind.forward), (None, deformable.CHANGE))[1]
 
 
 def is_safe_to_derive_from(kind: type) -> bool:
@@ -62,8 +64,11 @@ def _may_forbid_subclasses(member: Any) -> bool:
 
 
 def _faster_class(kind: Any) -> Any:
-    entry = _FORWARDS.get(origin_of(getattr(kind, "forward", None)))
-    return _derived(kind, entry[0]) if entry else None
+    original = getattr(kind, "forward", None)
+    if not (origin := origin_of(original)):
+        return None
+    forward = _FORWARDS[origin][0] if origin in _FORWARDS else deformable.faster_forward(original)
+    return forward and _derived(kind, forward)
 
 
 @functools.cache

@@ -4,6 +4,7 @@ from torch_percept._freeze.graph import Graph
 from torch_percept._freeze.rewrites import (
     affine,
     casts,
+    deformable,
     groupwise,
     invariant,
     lookups,
@@ -19,7 +20,7 @@ STANDING = (*movement.RULES, *casts.RULES)
 
 def rewrite(graph: Graph) -> None:
     # Upsampling goes first, for an upsampled flow may be the centres of a lookup.
-    graph.sweep(upsampling.convex, groupwise.from_loop, *norms.RULES)
+    graph.sweep(upsampling.convex, deformable.attention, groupwise.from_loop, *norms.RULES)
     lookups.replace(graph)
     graph.sweep(*narrowing.RULES, *affine.RULES, *norms.RULES)
     invariant.hoist(graph)

@@ -35,6 +35,7 @@ _BOUNDED = (
 _SUMMING = {
     ops.lookup_correlation.default: ("query", "maps"),
     ops.lookup_volume.default: ("volumes",),
+    ops.deformable_attention.default: ("value",),
     ops.group_norm_act.default: ("x", "residual"),
     aten.layer_norm.default: ("input",),
     aten.softmax.int: ("self",),
