@@ -185,13 +185,13 @@ def to_functional(x: Tensor) -> Tensor:
 
 def from_functional(x: Tensor) -> Tensor:
     """Its present value, with what was written through any view of it."""
-    torch._sync(x)
+    torch._functionalize_sync(x)
     return torch._from_functional_tensor(x)
 
 
 def forbid_pointer(x: Tensor) -> None:
     """A compiled extension then raises, where it would read through a null pointer."""
-    torch._C._set_throw_on_mutable_data_ptr(x)  # type: ignore[attr-defined]
+    torch._C._set_throw_on_mutable_data_ptr(x)
 
 
 def become(x: Tensor, other: Tensor) -> None:
@@ -210,7 +210,7 @@ def untraced() -> Iterator[None]:
         without_function_modes(),
         _disable_current_modes(),
         torch._C._ExcludeDispatchKeyGuard(torch.DispatchKeySet(_FUNCTIONALIZE)),
-        torch._C._DisableAutocast(),  # type: ignore[attr-defined]
+        torch._C._DisableAutocast(),
     ):
         yield
 
@@ -220,7 +220,7 @@ class PlainInference:
 
     def __enter__(self) -> None:
         self._had_grad = torch.is_grad_enabled()
-        self._guards = torch._C.DisableTorchFunction(), torch._C._DisableAutocast()  # type: ignore[attr-defined]
+        self._guards = torch._C.DisableTorchFunction(), torch._C._DisableAutocast()
         self._guards[0].__enter__()
         self._guards[1].__enter__()
         torch._C._set_grad_enabled(False)
@@ -313,7 +313,7 @@ class Wrapper(nn.Module):
     def _save_to_state_dict(self, destination: Any, prefix: str, keep_vars: bool) -> None:
         destination.update(copy.deepcopy(self.wrapped().state_dict(prefix=prefix)))
 
-    def _load_from_state_dict(self, state: Any, prefix: str, *args: Any) -> None:  # type: ignore[override]
+    def _load_from_state_dict(self, state: Any, prefix: str, *args: Any) -> None:
         *_, missing, unexpected, _ = args
         own = {key.removeprefix(prefix): x for key, x in state.items() if key.startswith(prefix)}
 

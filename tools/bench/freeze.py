@@ -53,7 +53,7 @@ def contenders(model: Model, device: str) -> dict[str, Work]:
         with torch.autocast(device, enabled=device == "cuda"):
             return function(*inputs)
 
-    forms = {"frozen": tp.freeze(module), "compiled": compiled, "eager": module}
+    forms: dict[str, Any] = {"frozen": tp.freeze(module), "compiled": compiled, "eager": module}
     return {name: partial(call, function) for name, function in forms.items()}
 
 

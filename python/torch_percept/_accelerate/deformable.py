@@ -42,7 +42,7 @@ def faster_forward(original: FunctionType) -> Callable[..., Any] | None:
 
 def swap_attribute(module: nn.Module) -> bool:
     """Returns whether it had that function."""
-    original = vars(module).get(_ATTRIBUTE)
+    original: Any = vars(module).get(_ATTRIBUTE)
     if is_known := bool(_FUNCTION.fullmatch(stock.origin_of(original))):
         setattr(module, _ATTRIBUTE, functools.partial(attend, original))
     return is_known

@@ -8,12 +8,8 @@ from weakref import WeakValueDictionary
 
 import torch
 from torch import Tensor
-from torch.fx import Node
-from torch.fx.node import map_arg
 
-
-def is_constant(node: Node) -> bool:
-    return node.meta["constant"]
+from torch_percept._freeze.node import Node, map_arg
 
 
 def key_of(value: Any, of_node: Callable[[Any], Hashable] | None = None) -> Hashable:
@@ -41,7 +37,7 @@ def compute(node: Node, values: Mapping[Node, Any]) -> Any:
     if node.op == "get_attr":
         return node.meta["tensor"]
     args, kwargs = map_arg((node.args, node.kwargs), values.__getitem__)
-    return node.target(*args, **kwargs)  # type: ignore[operator]
+    return node.target(*args, **kwargs)
 
 
 def evaluate(

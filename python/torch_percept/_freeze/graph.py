@@ -8,20 +8,23 @@ import operator
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, fx
-from torch.fx import Node
-from torch.fx.node import map_arg
 
-from torch_percept._freeze.constants import Constants, is_constant, key_of
+from torch_percept._freeze.constants import Constants, key_of
 from torch_percept._freeze.errors import Line
+from torch_percept._freeze.node import (
+    Node,
+    aten,
+    device,
+    dtype,
+    is_constant,
+    map_arg,
+)
 from torch_percept._freeze.report import Report
 from torch_percept._torch_internals import fake_mode, schema_of
-
-aten = torch.ops.aten
 
 
 class NearMiss(Exception):
@@ -39,51 +42,6 @@ def rule(*targets: Any) -> Callable[[Callable[["Graph", Node], Node | None]], Ru
     return lambda rewrite: Rule(targets, rewrite)
 
 
-def shape(node: Node) -> tuple[int, ...]:
-    return tuple(node.meta["val"].shape)
-
-
-def dtype(node: Node) -> torch.dtype:
-    return node.meta["val"].dtype
-
-
-def device(node: Node) -> torch.device:
-    return node.meta["val"].device
-
-
-def numel(node: Node) -> int:
-    return node.meta["val"].numel()
-
-
-def is_call(node: Any, *targets: Any) -> bool:
-    return isinstance(node, Node) and node.target in targets
-
-
-def is_variable(value: Any) -> bool:
-    return isinstance(value, Node) and not is_constant(value)
-
-
-def name_of(node: Node) -> str:
-    return getattr(node.target, "__name__", node.op).partition(".")[0]
-
-
-def only_user(node: Node) -> Node | None:
-    return next(iter(node.users)) if len(node.users) == 1 else None
-
-
-def by_name(op: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> dict[str, Any]:
-    """All arguments of an operator's call, with their defaults."""
-    listed = schema_of(op).arguments
-    return {
-        each.name: args[i] if i < len(args) else kwargs.get(each.name, each.default_value)
-        for i, each in enumerate(listed)
-    }
-
-
-def arguments(node: Node) -> Any:
-    return SimpleNamespace(**by_name(node.target, node.args, node.kwargs))
-
-
 def _layout(node: Node) -> Hashable:
     x = node.meta["val"]
     if isinstance(x, Tensor):
@@ -94,7 +52,7 @@ def _layout(node: Node) -> Hashable:
 class Graph:
     def __init__(self, constants: Constants, report: Report, standing: Iterable[Rule] = ()) -> None:
         """`standing` rules apply to every node as it is made, and keep the graph in normal form."""
-        self.fx = fx.Graph()
+        self.fx: Any = fx.Graph()
         self.constants = constants
         self.report = report
         self.line: Line | None = None  # of the model's code, for new nodes
@@ -124,11 +82,11 @@ class Graph:
 
     @property
     def results(self) -> tuple[Node, ...]:
-        return self._output.args[0][0]  # type: ignore[index,return-value]
+        return self._output.args[0][0]
 
     @property
     def checks(self) -> tuple[Node, ...]:
-        return self._output.args[0][1]  # type: ignore[index,return-value]
+        return self._output.args[0][1]
 
     def fake(self, like: Tensor, where: torch.device | None = None) -> Tensor:
         with self._fakes:
@@ -246,7 +204,7 @@ class Graph:
 
     def module(self, *, returns: Callable[[list[Node]], Any] = tuple) -> fx.GraphModule:
         """With its constants computed, as buffers."""
-        graph, root, copies = fx.Graph(), torch.nn.Module(), dict[Node, Node]()
+        graph, root, copies = fx.Graph(), torch.nn.Module(), dict[Node, Any]()
         variables = [x for x in self.fx.nodes if x is not self._output and not is_constant(x)]
         needed = (x for node in (*variables, self._output) for x in node.all_input_nodes)
         constants = list(dict.fromkeys(filter(is_constant, needed)))

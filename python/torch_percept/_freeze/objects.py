@@ -86,7 +86,7 @@ def outline(
 ) -> Outline:
     """Equal for two objects that hold the same, with each tensor as `of_tensor` sees it."""
 
-    def token(value: Any) -> Hashable:
+    def token(value: Any) -> Any:
         if isinstance(value, Tensor):
             return of_tensor(value)
         if isinstance(value, np.ndarray):

@@ -33,7 +33,7 @@ def dense_strides(x: Tensor) -> tuple[int, ...]:
     return torch.empty_like(x, device="meta").stride()
 
 
-def _token(value: Any, seen: _Seen) -> Hashable:
+def _token(value: Any, seen: _Seen) -> Any:
     kind = type(value)
     if kind in _EXACT:
         return kind, value

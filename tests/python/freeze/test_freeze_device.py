@@ -2,6 +2,7 @@
 
 import random
 from collections import Counter
+from itertools import pairwise
 
 import pytest
 import torch
@@ -89,7 +90,7 @@ def test_elementwise_operators_are_one_launch(device, lowered, name):
 @pytest.mark.parametrize(
     "function",
     [
-        lambda *x: sum(a * b for a, b in zip(x, x[1:], strict=False)),
+        lambda *x: sum(a * b for a, b in pairwise(x)),
         lambda x, *_: [x := (x * x + 0.1).tanh() for _ in range(400)][-1],
         lambda *x: (
             (y := [each.exp() for each in x[:5]]) and sum(y) * (y[0] * y[1] * y[2] * y[3] * y[4])
@@ -237,7 +238,8 @@ def _random_network(seed):
     def conv(i):
         size, count = draw.choice([1, 3]), draw.choice([2, 8, 13, 16])
         layers.append(nn.Conv2d(channels[i], count, size, padding=size // 2))
-        return lambda x, layers, k=len(layers) - 1: layers[k](x[i]), count
+        k = len(layers) - 1
+        return lambda x, layers: layers[k](x[i]), count
 
     def unary(i):
         function = draw.choice(

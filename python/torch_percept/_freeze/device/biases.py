@@ -3,9 +3,8 @@
 from collections import defaultdict
 from typing import Any
 
-from torch.fx import Node
-
-from torch_percept._freeze.graph import Graph, aten, dtype, is_call, is_variable, only_user
+from torch_percept._freeze.graph import Graph
+from torch_percept._freeze.node import Node, aten, dtype, is_call, is_variable, only_user
 
 _ADD = aten.add.Tensor
 
@@ -14,14 +13,17 @@ def hoist(graph: Graph) -> None:
     sums: dict[tuple[Any, Any], list[Node]] = defaultdict(list)
     for node in graph.calls(_ADD):
         biased, other = node.args
-        if _is_sum(node) and _is_sum(biased) and only_user(biased) and is_variable(other):
-            if is_variable(biased.args[0]) and not is_variable(biased.args[1]):
-                sums[other, biased.args[1]].append(node)
+        if _is_sum(node) and is_variable(other) and _adds_a_constant(biased) and only_user(biased):
+            sums[other, biased.args[1]].append(node)
     for nodes in sums.values():
         for node in nodes if len(nodes) > 1 else ():
             (x, bias), other = node.args[0].args, node.args[1]
             with graph.before(node):
                 graph.replace(node, graph.call(_ADD, x, graph.call(_ADD, other, bias)))
+
+
+def _adds_a_constant(node: Any) -> bool:
+    return _is_sum(node) and is_variable(node.args[0]) and not is_variable(node.args[1])
 
 
 def _is_sum(node: Any) -> bool:

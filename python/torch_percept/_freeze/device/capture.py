@@ -13,15 +13,15 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from torch_percept._freeze.constants import is_constant
 from torch_percept._freeze.device import streams
 from torch_percept._freeze.graph import Graph
+from torch_percept._freeze.node import is_constant
 from torch_percept._freeze.objects import without_collector
 from torch_percept._torch_internals import tree_leaves
 
 
 class _Gpu:
-    """One replay runs at a time, since graphs share memory, and cuBLAS's workspace of each stream."""
+    """One replay runs at a time, since graphs share their memory and cuBLAS's workspaces."""
 
     def __init__(self, device: torch.device) -> None:
         self.lock = threading.RLock()
@@ -88,7 +88,7 @@ def _makes_host_wait(
     torch.cuda.synchronize()
     waits, thread, mode = [], threading.current_thread(), torch.cuda.get_sync_debug_mode()
 
-    def note(message: Any, *_: Any) -> None:
+    def note(message: Any, *_: Any, **__: Any) -> None:
         if "synchronizing CUDA operation" in str(message) and threading.current_thread() is thread:
             waits.append(message)
 

@@ -7,11 +7,10 @@ from typing import Any, Union
 
 import torch
 from torch import Tensor
-from torch.fx import Node
 
 from torch_percept._freeze.device import steps
 from torch_percept._freeze.device.steps import Input, Saved, Step
-from torch_percept._freeze.graph import aten, by_name, device
+from torch_percept._freeze.node import Node, aten, by_name, device
 
 _TYPES = (torch.float16, torch.bfloat16, torch.float32)
 _REVERSED = {"subtract": "subtract_from", "divide": "divide_into"}
@@ -155,7 +154,8 @@ def chain_of(root: Expression, inputs: list[Node]) -> list[Step] | None:
         chain.append(Step("save", Saved(slots[x])))
 
     def compute(x: Operation) -> None:
-        name, first, second = x.name, x.first, x.second
+        name, first = x.name, x.first
+        second: Any = x.second
         if is_ready(first) and not is_ready(second):
             name, first, second = _REVERSED.get(name, name), second, first
         elif not is_ready(second):

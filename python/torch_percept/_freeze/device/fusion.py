@@ -3,12 +3,12 @@
 from typing import Protocol
 
 import torch
-from torch.fx import Node
 
 from torch_percept._freeze.device import chains
 from torch_percept._freeze.device.chains import Expression, is_elementwise, is_served
 from torch_percept._freeze.device.layouts import Order, row_major, view_as
-from torch_percept._freeze.graph import Graph, aten, dtype, is_call, numel, shape
+from torch_percept._freeze.graph import Graph
+from torch_percept._freeze.node import Node, aten, dtype, is_call, numel, shape
 from torch_percept._freeze.rewrites.arrangement import PERMUTE, RESHAPE
 from torch_percept._freeze.rewrites.casts import CAST, widens
 from torch_percept._freeze.rewrites.movement import EXPAND, SLICE

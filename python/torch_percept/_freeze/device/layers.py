@@ -5,14 +5,14 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.fx import Node
 
 from torch_percept import _torch_internals as internals
 from torch_percept._freeze.device import thin
 from torch_percept._freeze.device.chains import is_served
 from torch_percept._freeze.device.layouts import channels_last, exactly, in_order, strides_for
-from torch_percept._freeze.graph import (
-    Graph,
+from torch_percept._freeze.graph import Graph, rule
+from torch_percept._freeze.node import (
+    Node,
     arguments,
     aten,
     device,
@@ -20,7 +20,6 @@ from torch_percept._freeze.graph import (
     is_call,
     is_variable,
     only_user,
-    rule,
     shape,
 )
 from torch_percept._freeze.rewrites.affine import CONVOLUTION, LINEAR, has_constant_weights
@@ -100,7 +99,7 @@ def with_activation(graph: Graph, node: Node) -> Node | None:
     if node.target is not aten.relu.default:
         return None
     if x.target is LINEAR:
-        return None if residual else _product(graph, *x.args, has_relu=True)
+        return None if residual else _linear(graph, x, has_relu=True)
     return _dense(graph, x, True, residual) if _takes_relu(x, residual) else None
 
 
@@ -109,7 +108,7 @@ def alone(graph: Graph, node: Node) -> Node | None:
     if not _is_layer(node):
         return None
     if node.target is LINEAR:
-        return _product(graph, *node.args, has_relu=False)
+        return _linear(graph, node, has_relu=False)
     return _thin(graph, node, "none") if _is_thin(node) else _dense(graph, node, False, None)
 
 
@@ -205,6 +204,11 @@ def _whole_pixels(graph: Graph, x: Node) -> Node:
     if is_slice(x) and x.args[0].meta.get("unpadded") == x.args[1:]:
         return x.args[0]
     return _padded(graph, x, 1, _missing(x))
+
+
+def _linear(graph: Graph, node: Node, has_relu: bool) -> Node:
+    x, weight, bias = node.args
+    return _product(graph, x, weight, bias, has_relu)
 
 
 def _product(graph: Graph, x: Node, weight: Node, bias: Node | None, has_relu: bool) -> Node:

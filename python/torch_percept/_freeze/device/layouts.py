@@ -19,7 +19,7 @@ def channels_last(dims: int) -> Order:
 
 
 def order_of(x: Tensor) -> Order:
-    return tuple(sorted(range(x.dim()), key=lambda dim: -x.stride(dim) or -x.numel()))
+    return tuple(sorted(range(x.dim()), key=lambda dim: -x.stride()[dim] or -x.numel()))
 
 
 def strides_for(sizes: Sequence[int], order: Order) -> list[int]:

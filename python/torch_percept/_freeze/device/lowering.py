@@ -10,10 +10,8 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.fx import Node
-from torch.fx.node import map_arg
 
-from torch_percept._freeze.constants import is_constant, key_of
+from torch_percept._freeze.constants import key_of
 from torch_percept._freeze.device import layouts
 from torch_percept._freeze.device.chains import is_elementwise, is_served
 from torch_percept._freeze.device.fusion import Fusion
@@ -22,7 +20,18 @@ from torch_percept._freeze.device.layouts import Order, channels_last, row_major
 from torch_percept._freeze.device.resampling import resample
 from torch_percept._freeze.device.wishes import wish_for, wishes_of
 from torch_percept._freeze.device.writing import Buffer
-from torch_percept._freeze.graph import Graph, device, dtype, is_call, numel, only_user, shape
+from torch_percept._freeze.graph import Graph
+from torch_percept._freeze.node import (
+    Node,
+    device,
+    dtype,
+    is_call,
+    is_constant,
+    map_arg,
+    numel,
+    only_user,
+    shape,
+)
 from torch_percept._freeze.rewrites.arrangement import PERMUTE, RESHAPE
 from torch_percept._freeze.rewrites.movement import CAT, EXPAND, SLICE, Span, inverse, spans
 from torch_percept._loader import ops
@@ -108,8 +117,9 @@ class Lowering:
                     return self._out.reshape(source, shape(node))
             return self._written(node, order or row_major(len(shape(node))))
         if is_elementwise(node) or (is_call(node, CAT, *_WRITERS) and is_served(node)):
-            is_fixed = order is None or node.target is convolve_thin
-            return self._written(node, self._natural_order(node) if is_fixed else order)
+            if order is None or node.target is convolve_thin:
+                order = self._natural_order(node)
+            return self._written(node, order)
         return self._launched(node)
 
     def _launched(self, node: Node) -> Node:

@@ -6,10 +6,10 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.fx import Node
 
 from torch_percept._freeze.device.chains import is_served
-from torch_percept._freeze.graph import Graph, by_name, device, rule, shape
+from torch_percept._freeze.graph import Graph, rule
+from torch_percept._freeze.node import Node, by_name, device, shape
 from torch_percept._freeze.rewrites.volumes import RESAMPLERS
 from torch_percept._loader import ops
 

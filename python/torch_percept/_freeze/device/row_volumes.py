@@ -1,18 +1,16 @@
-"""Stores the dot products along rows, where many lookups read them and they are no larger than the
-features. Reading a window is several times as fast as multiplying it."""
+"""Stores the dot products along rows as a stereo pyramid does, where many lookups read them."""
 
 import math
 from collections import defaultdict
 from collections.abc import Hashable
 
-from torch.fx import Node
-
 from torch_percept._freeze.constants import key_of
-from torch_percept._freeze.graph import Graph, arguments, aten, numel, shape
+from torch_percept._freeze.graph import Graph
+from torch_percept._freeze.node import Node, arguments, aten, numel, shape
 from torch_percept._loader import ops
+from torch_percept._stored_rows import are_small
 
 _LEAST_LOOKUPS = 4
-_MOST_GROWTH = 2  # over the features
 
 
 def store(graph: Graph) -> None:
@@ -22,9 +20,9 @@ def store(graph: Graph) -> None:
             of_pyramid[key_of((given.query, given.maps, given.scale))].append(node)
     for lookups in of_pyramid.values():
         given = arguments(lookups[0])
-        features = sum(map(numel, (given.query, *given.maps)))
-        products = sum(numel(given.query) // shape(x)[1] * shape(x)[3] for x in given.maps)
-        if len(lookups) >= _LEAST_LOOKUPS and products <= _MOST_GROWTH * features:
+        _, channels, _, width = shape(given.query)
+        points = sum(shape(x)[3] for x in given.maps)
+        if len(lookups) >= _LEAST_LOOKUPS and are_small(channels, width, points):
             for node in lookups:
                 with graph.before(node):
                     graph.replace(node, _from_rows(graph, node))

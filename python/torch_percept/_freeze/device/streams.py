@@ -10,13 +10,11 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
-from torch.fx import Node
-from torch.fx.node import map_arg
 
-from torch_percept._freeze.constants import is_constant
 from torch_percept._freeze.device.layers import convolve, multiply
 from torch_percept._freeze.device.lowering import VIEWS
-from torch_percept._freeze.graph import Graph, numel, shape
+from torch_percept._freeze.graph import Graph
+from torch_percept._freeze.node import Node, is_constant, map_arg, numel, shape
 from torch_percept._torch_internals import tree_leaves
 
 STREAMS = 3
@@ -33,7 +31,7 @@ class Launch(NamedTuple):
 
 def base_of(node: Node) -> Node:
     while node.target in VIEWS:
-        node = node.args[0]  # type: ignore[assignment]
+        node = node.args[0]
     return node
 
 
@@ -146,4 +144,4 @@ def _value(node: Node, values: dict[Node, Any]) -> Any:
 
 def _call(node: Node, values: dict[Node, Any]) -> Any:
     args, kwargs = map_arg((node.args, node.kwargs), lambda x: _value(x, values))
-    return node.target(*args, **kwargs)  # type: ignore[operator]
+    return node.target(*args, **kwargs)

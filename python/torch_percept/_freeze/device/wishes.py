@@ -2,11 +2,9 @@
 
 from collections.abc import Callable
 
-from torch.fx import Node
-
 from torch_percept._freeze.device.layers import convolve, convolve_thin, multiply
 from torch_percept._freeze.device.layouts import Order, channels_last, row_major
-from torch_percept._freeze.graph import arguments, shape
+from torch_percept._freeze.node import Node, arguments, shape
 from torch_percept._freeze.rewrites.arrangement import PERMUTE
 from torch_percept._loader import ops
 

@@ -5,11 +5,11 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.fx import Node
 
 from torch_percept._freeze.device import chains, steps
 from torch_percept._freeze.device.chains import Expression
 from torch_percept._freeze.graph import Graph
+from torch_percept._freeze.node import Node
 from torch_percept._loader import ops
 
 # Takes the tensors to write to, and then its arguments.

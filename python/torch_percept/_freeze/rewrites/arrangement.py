@@ -8,9 +8,7 @@ import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from torch.fx import Node
-
-from torch_percept._freeze.graph import aten, dtype, is_call, numel, shape
+from torch_percept._freeze.node import Node, aten, dtype, is_call, numel, shape
 
 RESHAPE, PERMUTE = aten.reshape.default, aten.permute.default
 
@@ -67,7 +65,7 @@ def origin(node: Node, *, scaled: bool = False) -> Origin:
     path: list[Any] = []
     while numel(node) and (is_call(node, RESHAPE, PERMUTE) or (scaled and _factor(node))):
         path.append(node)
-        node = node.args[0]  # type: ignore[assignment]
+        node = node.args[0]
     found = Origin(node, merged([Axis(numel(node), 1)]), 1.0, [])
     for step in reversed(path):
         if step.target is PERMUTE:

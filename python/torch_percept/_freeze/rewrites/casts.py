@@ -6,10 +6,9 @@ Where the two meet they cancel. No value changes.
 from typing import Any
 
 import torch
-from torch.fx import Node
 
-from torch_percept._freeze.constants import is_constant
-from torch_percept._freeze.graph import Graph, aten, dtype, is_call, rule
+from torch_percept._freeze.graph import Graph, rule
+from torch_percept._freeze.node import Node, aten, dtype, is_call, is_constant
 from torch_percept._freeze.rewrites.arrangement import PERMUTE, RESHAPE
 from torch_percept._freeze.rewrites.movement import CAT, EXPAND, SLICE
 

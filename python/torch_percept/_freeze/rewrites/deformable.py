@@ -1,21 +1,19 @@
-"""Finds deformable attention: a weighted sum of the points that `grid_sample` reads in each level."""
+"""Finds deformable attention: a weighted sum of what `grid_sample` reads in each level."""
 
 import math
 from typing import Any
 
 import torch
-from torch.fx import Node
 
-from torch_percept._freeze.graph import (
-    Graph,
-    NearMiss,
+from torch_percept._freeze.graph import Graph, NearMiss, rule
+from torch_percept._freeze.node import (
+    Node,
     arguments,
     aten,
     dtype,
     is_call,
     numel,
     only_user,
-    rule,
     shape,
 )
 from torch_percept._freeze.rewrites.arrangement import origin
@@ -113,11 +111,10 @@ def _attended(graph: Graph, total: Node, samples: list[Node], weights: Node) -> 
 
 def _joined(graph: Graph, parts: list[Node], dim: int) -> Node:
     """Their concatenation, which is free where the model has cut them from one tensor."""
+    first, *others = sources = list(map(_unmoved, parts))
+    outer, inner = shape(parts[0])[:dim], shape(parts[0])[dim + 1 :]
+    are_cuts = is_slice(first) and all(is_slice(x) and x.args[:2] == first.args[:2] for x in others)
+    if are_cuts and math.prod(shape(first)[: first.args[1]]) == math.prod(outer):
+        return graph.reshape(graph.cat(sources, first.args[1]), [*outer, -1, *inner])
     wide = max(map(dtype, parts), key=lambda each: each.itemsize)
-    sources = list(map(_unmoved, parts))
-    along = sources[0].args[1] if is_slice(sources[0]) else None
-    sizes = [*shape(parts[0])[:dim], -1, *shape(parts[0])[dim + 1 :]]
-    if along is not None and math.prod(shape(sources[0])[:along]) == math.prod(sizes[:dim]):
-        if all(is_slice(x) and x.args[:2] == sources[0].args[:2] for x in sources):
-            return graph.reshape(graph.cat(sources, along), sizes)
     return graph.cat([graph.cast(x, wide) for x in parts], dim)

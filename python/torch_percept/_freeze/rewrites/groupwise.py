@@ -3,10 +3,18 @@
 from typing import Any
 
 from torch import Tensor
-from torch.fx import Node
 
-from torch_percept._freeze.constants import is_constant
-from torch_percept._freeze.graph import Graph, arguments, aten, dtype, is_call, numel, rule, shape
+from torch_percept._freeze.graph import Graph, rule
+from torch_percept._freeze.node import (
+    Node,
+    arguments,
+    aten,
+    dtype,
+    is_call,
+    is_constant,
+    numel,
+    shape,
+)
 from torch_percept._freeze.rewrites.arrangement import origin
 from torch_percept._freeze.rewrites.casts import narrows, widens
 from torch_percept._freeze.rewrites.movement import CAT

@@ -8,10 +8,9 @@ from collections import defaultdict
 from collections.abc import Hashable
 from typing import Any
 
-from torch.fx import Node
-
 from torch_percept._freeze.constants import key_of
-from torch_percept._freeze.graph import Graph, arguments, aten, is_call, is_variable, shape
+from torch_percept._freeze.graph import Graph
+from torch_percept._freeze.node import Node, arguments, aten, is_call, is_variable, shape
 from torch_percept._freeze.rewrites.affine import CONVOLUTION, has_constant_weights
 from torch_percept._freeze.rewrites.movement import CAT, Span, spans
 

@@ -10,12 +10,11 @@ from collections.abc import Hashable
 from typing import Any, NamedTuple
 
 import torch
-from torch.fx import Node
 
 from torch_percept._freeze.constants import ancestors
-from torch_percept._freeze.graph import (
-    Graph,
-    NearMiss,
+from torch_percept._freeze.graph import Graph, NearMiss
+from torch_percept._freeze.node import (
+    Node,
     aten,
     dtype,
     is_call,

@@ -5,10 +5,8 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from torch.fx import Node
-
-from torch_percept._freeze.constants import is_constant
-from torch_percept._freeze.graph import Graph, aten, is_call, numel, rule, shape
+from torch_percept._freeze.graph import Graph, rule
+from torch_percept._freeze.node import Node, aten, is_call, is_constant, numel, shape
 from torch_percept._freeze.rewrites.arrangement import (
     PERMUTE,
     RESHAPE,

@@ -7,18 +7,9 @@ import operator
 from typing import Any
 
 import torch
-from torch.fx import Node
 
-from torch_percept._freeze.graph import (
-    Graph,
-    arguments,
-    aten,
-    by_name,
-    dtype,
-    is_call,
-    only_user,
-    rule,
-)
+from torch_percept._freeze.graph import Graph, rule
+from torch_percept._freeze.node import Node, arguments, aten, by_name, dtype, is_call, only_user
 from torch_percept._freeze.rewrites.arrangement import PERMUTE, RESHAPE
 from torch_percept._freeze.rewrites.casts import CAST, narrows, widens
 from torch_percept._freeze.rewrites.movement import SLICE

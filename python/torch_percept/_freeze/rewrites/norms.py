@@ -4,10 +4,10 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.fx import Node
 
-from torch_percept._freeze.graph import (
-    Graph,
+from torch_percept._freeze.graph import Graph, rule
+from torch_percept._freeze.node import (
+    Node,
     arguments,
     aten,
     by_name,
@@ -15,7 +15,6 @@ from torch_percept._freeze.graph import (
     is_call,
     is_variable,
     only_user,
-    rule,
     shape,
 )
 from torch_percept._freeze.rewrites.affine import CONVOLUTION

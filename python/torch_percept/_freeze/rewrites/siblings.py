@@ -1,8 +1,7 @@
 """Makes one convolution of those that read the same input, such as a recurrent unit's gates."""
 
-from torch.fx import Node
-
-from torch_percept._freeze.graph import Graph, arguments, aten, is_call, rule, shape
+from torch_percept._freeze.graph import Graph, rule
+from torch_percept._freeze.node import Node, arguments, aten, is_call, shape
 from torch_percept._freeze.rewrites.affine import CONVOLUTION, has_constant_weights
 
 # These read a slice of the channels for nothing. A ReLU is better off in its own convolution.

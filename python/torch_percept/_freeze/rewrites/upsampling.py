@@ -2,19 +2,8 @@
 
 import math
 
-from torch.fx import Node
-
-from torch_percept._freeze.graph import (
-    Graph,
-    NearMiss,
-    arguments,
-    aten,
-    dtype,
-    is_call,
-    numel,
-    rule,
-    shape,
-)
+from torch_percept._freeze.graph import Graph, NearMiss, rule
+from torch_percept._freeze.node import Node, arguments, aten, dtype, is_call, numel, shape
 from torch_percept._freeze.rewrites.arrangement import Axis, Origin, by_dimension, origin
 from torch_percept._freeze.rewrites.casts import unwidened
 from torch_percept._freeze.rewrites.movement import inverse

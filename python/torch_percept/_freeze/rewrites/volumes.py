@@ -2,9 +2,8 @@
 
 from typing import Any, NamedTuple
 
-from torch.fx import Node
-
-from torch_percept._freeze.graph import Graph, aten, is_call, is_variable, name_of, numel, shape
+from torch_percept._freeze.graph import Graph
+from torch_percept._freeze.node import Node, aten, is_call, is_variable, name_of, numel, shape
 from torch_percept._freeze.rewrites.arrangement import Axis, merged, origin
 
 # These are linear, and treat each plane alike. On a volume they equal the same on the second map.

@@ -11,17 +11,17 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
-from torch.fx import Node
 
-from torch_percept._freeze.constants import ancestors, compute, evaluate, is_constant, key_of
-from torch_percept._freeze.graph import (
-    Graph,
-    NearMiss,
+from torch_percept._freeze.constants import ancestors, compute, evaluate, key_of
+from torch_percept._freeze.graph import Graph, NearMiss
+from torch_percept._freeze.node import (
+    Node,
     arguments,
     aten,
     device,
     dtype,
     is_call,
+    is_constant,
     is_variable,
     name_of,
     numel,
@@ -130,7 +130,7 @@ def _probe(graph: Graph, sample: Node, sources: list[Node], batch: int) -> Windo
     leaves = {x for node in exact for x in node.all_input_nodes} | {given.grid}
     known |= {x: graph.value(x).double() for x in leaves - exact - set(sources)}
 
-    def taps(values: Mapping[Node, Tensor]) -> Tensor:
+    def taps(values: dict[Node, Tensor]) -> Tensor:
         grid = evaluate([given.grid], known | values, _in_float64)[0].flatten(1, 2) + 1
         return grid.mul_((sizes - 1) / 2) if given.align_corners else grid.mul_(sizes / 2).sub_(0.5)
 

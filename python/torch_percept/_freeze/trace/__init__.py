@@ -68,5 +68,5 @@ def _recorded(trial: Trial, recorder: Recorder, tensors: list[Tensor]) -> Outcom
 @contextmanager
 def _operator_by_operator() -> Iterator[None]:
     """A compiled or scripted part would run fused kernels, which no trace sees."""
-    with torch.compiler.set_stance("force_eager"), torch.jit.optimized_execution(False):
+    with torch.compiler.set_stance("force_eager"), torch.jit.optimized_execution(False):  # type: ignore[attr-defined]
         yield

@@ -5,15 +5,14 @@ from contextlib import contextmanager
 from typing import Any
 
 import torch
-from torch import Tensor, fx
-from torch.fx import Node
+from torch import Tensor
 from torch.fx.experimental.proxy_tensor import get_proxy_mode, get_proxy_slot
-from torch.fx.node import map_arg
 
 from torch_percept import _torch_internals as internals
-from torch_percept._freeze.constants import is_constant, key_of
+from torch_percept._freeze.constants import key_of
 from torch_percept._freeze.errors import FreezeError, Line, current_line, refusal
-from torch_percept._freeze.graph import Graph, aten, by_name
+from torch_percept._freeze.graph import Graph
+from torch_percept._freeze.node import Node, aten, by_name, is_constant, map_arg
 from torch_percept._freeze.rewrites.spelling import spelled
 
 _DEVICE = torch.ops.prim.device.default
@@ -28,7 +27,7 @@ class Recorder(internals.TorchDispatchMode):
         self.first_new: Line | None = None  # of a call that was not a repetition
         self._refusal: FreezeError | None = None
         self._calls: dict[Hashable, tuple[Any, Any]] = {}
-        self._nodes: dict[fx.Node, Node] = {}
+        self._nodes: dict[Node, Node] = {}  # ours, by the tracer's
 
     def start(self, inputs: Sequence[Tensor]) -> None:
         mode: Any = get_proxy_mode()
@@ -131,7 +130,7 @@ class Recorder(internals.TorchDispatchMode):
             for traced in reversed(fresh):
                 self._add(traced)
 
-    def _add(self, traced: fx.Node) -> None:
+    def _add(self, traced: Node) -> None:
         if traced.op == "get_attr":
             self._nodes[traced] = self.graph.constant(getattr(self._tracer.root, traced.target))
             return

@@ -8,14 +8,13 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.fx import Node
 from torch.fx.node import map_aggregate
 from torch.overrides import TorchFunctionMode
 
 from torch_percept import _torch_internals as internals
-from torch_percept._freeze.constants import evaluate, is_constant
+from torch_percept._freeze.constants import evaluate
 from torch_percept._freeze.errors import Line, current_line, refusal
-from torch_percept._freeze.graph import aten
+from torch_percept._freeze.node import Node, aten, is_constant
 from torch_percept._freeze.snapshot import Snapshot
 from torch_percept._freeze.trace.equivalents import EQUIVALENTS
 from torch_percept._freeze.trace.recording import Recorder

@@ -17,7 +17,6 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 from torch import Tensor
-from torch.fx import Node
 
 from torch_percept import _torch_internals as internals
 from torch_percept._freeze.errors import (
@@ -28,6 +27,7 @@ from torch_percept._freeze.errors import (
     line_of,
     refusal,
 )
+from torch_percept._freeze.node import Node
 from torch_percept._freeze.objects import Call, Outline, Path, outline, tensors_in, with_tensors
 from torch_percept._freeze.snapshot import Snapshot
 from torch_percept._freeze.trace.stand_ins import StandIns

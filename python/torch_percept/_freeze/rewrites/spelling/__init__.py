@@ -8,10 +8,8 @@ import operator
 from collections.abc import Mapping
 from typing import Any
 
-from torch.fx import Node
-from torch.fx.node import map_arg
-
-from torch_percept._freeze.graph import Graph, aten
+from torch_percept._freeze.graph import Graph
+from torch_percept._freeze.node import Node, aten, map_arg
 from torch_percept._freeze.rewrites.spelling import copies, layers, strides  # noqa: F401
 from torch_percept._freeze.rewrites.spelling.table import OF_CALLS, OF_ITEMS
 

@@ -4,11 +4,10 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.fx import Node
 
 from torch_percept import _torch_internals as internals
-from torch_percept._freeze.constants import is_constant
-from torch_percept._freeze.graph import Graph, aten, device, dtype, numel, shape
+from torch_percept._freeze.graph import Graph
+from torch_percept._freeze.node import Node, aten, device, dtype, is_constant, numel, shape
 from torch_percept._freeze.rewrites.spelling.table import spells, spells_item
 
 
@@ -145,8 +144,8 @@ def _write_mask(
     if device(mask) != out.device or not (is_constant(value) or device(value) == out.device):
         return None
     sizes = [*shape(mask), *[1] * (out.dim() - len(whole) - len(shape(mask)))]
-    value = _copy(graph, out, x, graph.reshape(value, []))
-    return graph.call(aten.where.self, graph.reshape(mask, sizes), value, x)
+    filled = _copy(graph, out, x, graph.reshape(value, []))
+    return graph.call(aten.where.self, graph.reshape(mask, sizes), filled, x)
 
 
 def _filled(graph: Graph, out: Tensor, value: Any) -> Node:

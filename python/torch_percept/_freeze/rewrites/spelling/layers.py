@@ -4,11 +4,10 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.fx import Node
 
 from torch_percept import _torch_internals as internals
-from torch_percept._freeze.constants import is_constant
-from torch_percept._freeze.graph import Graph, aten, by_name, device, dtype, numel, shape
+from torch_percept._freeze.graph import Graph
+from torch_percept._freeze.node import Node, aten, by_name, device, dtype, is_constant, numel, shape
 from torch_percept._freeze.rewrites.spelling.table import Spelling, spells, spells_item
 from torch_percept._loader import ops
 
@@ -108,8 +107,8 @@ def _batch_norm(op: Any) -> Spelling:
     return spell
 
 
-for _op in (aten.native_batch_norm.default, aten.cudnn_batch_norm.default, *internals.BATCH_NORMS):
-    spells_item(_op)(_batch_norm(_op))
+for _of in (aten.native_batch_norm.default, aten.cudnn_batch_norm.default, *internals.BATCH_NORMS):
+    spells_item(_of)(_batch_norm(_of))
 
 
 def _scale_and_shift(

@@ -5,10 +5,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from torch import Tensor
-from torch.fx import Node
-from torch.fx.node import map_arg
 
-from torch_percept._freeze.graph import Graph, arguments
+from torch_percept._freeze.graph import Graph
+from torch_percept._freeze.node import Node, arguments, map_arg
 
 # PyTorch's public operators take any strides. These are called only after it has chosen them.
 _BACKENDS = ("_", "native_", "cudnn_", "mkldnn_", "miopen_", "view", "resize", "as_strided")

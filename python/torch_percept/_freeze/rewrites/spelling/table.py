@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from torch.fx import Node
+from torch_percept._freeze.node import Node
 
 # Each takes the graph, the traced result and the call's arguments, and may decline with None.
 Spelling = Callable[..., Node | None]
