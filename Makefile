@@ -37,7 +37,7 @@ INSTALL = $(BIN)/python -m pip install --quiet --no-build-isolation --no-deps --
 SOURCES = $(shell find aten_ext cmake dispatch kernels_common kernels_cpu kernels_cuda ops runtimes tests tools \
   -name '*.h' -o -name '*.hpp' -o -name '*.cpp' -o -name '*.cuh' -o -name '*.cu')
 
-.PHONY: package runtimes wheel install install-ops demo test test-long test-ops test-gpu test-programs sanitize lint format sampler peers bench bench-deploy sizes clean
+.PHONY: package runtimes wheel install install-ops demo test test-long test-ops test-gpu test-programs sanitize lint format sampler peers bench bench-sweep bench-deploy sizes clean
 .NOTPARALLEL:
 
 # Builds the libraries in $(BUILD), and installs the Python package into $(VENV).
@@ -156,6 +156,9 @@ peers:
 
 bench: package peers
 	PYTHONPATH=tools $(BIN)/python -m bench --json $(BUILD)/bench.json $(BENCH)
+
+bench-sweep: runtimes
+	PYTHONPATH=tools $(BIN)/python -m bench.sweep $(BENCH)
 
 bench-deploy: runtimes
 	@$(REQUIRE) torchvision

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 import torch
 from torch import Tensor
@@ -12,6 +13,9 @@ Contender = Callable[..., Callable[[], Tensor]]
 OURS = "torch-percept"
 COPY = "copy"  # of as many bytes as the row reads and writes
 ZEROS = "zeros"  # a new tensor of the result's size
+
+# For the constants of a plain formulation, which a model would keep as buffers.
+prepared_once = lru_cache(maxsize=32)
 
 
 def plain(function: Callable[..., Tensor]) -> Contender:

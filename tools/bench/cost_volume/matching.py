@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
@@ -12,6 +11,7 @@ import torch_percept as tp
 from bench.case import Case, Contender, Target, plain
 from bench.contenders import compiled
 from bench.cost_volume.offsets import pixel_grid, smooth
+from bench.grids import sample, window_grid
 from bench.targets import faster, microseconds
 
 RADIUS, TAPS = 3, 7
@@ -29,26 +29,44 @@ def _levels(frames: int, height: int, width: int, strides: Sequence[int]) -> lis
     return [_channels_last(frames, 128, height // s, width // s) for s in strides]
 
 
-def _sample(image: Tensor, places: Tensor, padding: str = "zeros") -> Tensor:
-    """At [B, h, w, 2] in pixels. grid_sample wants one type, and float16 cannot hold those."""
-    x, y = places.unbind(-1)
-    grid = torch.stack([(2 * x + 1) / image.shape[3] - 1, (2 * y + 1) / image.shape[2] - 1], -1)
-    return F.grid_sample(image.to(grid.dtype), grid, padding_mode=padding, align_corners=False)
-
-
-def _windows(volumes: Sequence[Tensor], coords: Tensor, padding: str = "zeros") -> Tensor:
+def windows(
+    volumes: Sequence[Tensor], coords: Tensor, radius: int = RADIUS, padding: str = "zeros"
+) -> Tensor:
     """From a volume [E, H, W, H2, W2] for each level."""
-    taps = pixel_grid(TAPS, TAPS, coords.device).permute(0, 2, 3, 1) - RADIUS
-    centres = coords.permute(0, 2, 3, 1).reshape(-1, 1, 1, 2)
+    centres = coords.permute(0, 2, 3, 1).reshape(-1, 2)
     levels = [
-        _sample(volume.flatten(0, 2)[:, None], centres / 2**level + taps, padding).flatten(1)
+        sample(
+            volume.flatten(0, 2)[:, None],
+            window_grid(centres, (radius, radius), volume, 2**level),
+            padding,
+        ).flatten(1)
         for level, volume in enumerate(volumes)
     ]
     return torch.cat(levels, 1).unflatten(0, volumes[0].shape[:3]).permute(0, 3, 1, 2)
 
 
-def _volumes(query: Tensor, maps: Sequence[Tensor]) -> list[Tensor]:
+def all_pairs(query: Tensor, maps: Sequence[Tensor]) -> list[Tensor]:
     return [torch.einsum("ecyx,ecvu->eyxvu", query, each) for each in maps]
+
+
+def sampled_products(
+    query: Tensor,
+    maps: Sequence[Tensor],
+    coords: Tensor,
+    radius: int = 0,
+    groups: int = 1,
+    padding: str = "zeros",
+) -> Tensor:
+    """Samples the features of every tap. `coords` is [E, T, 2, H, W]."""
+    levels = []
+    for level, features in enumerate(maps):
+        grid = window_grid(coords.flatten(3).mT, (radius, radius), features, 2**level)
+        sampled = sample(features, grid.flatten(3, 4).transpose(2, 3).flatten(1, 2), padding)
+        products = sampled * query.flatten(2)[:, :, None]
+        if groups < query.shape[1]:
+            products = products.unflatten(1, (groups, -1)).sum(2)
+        levels.append(products.flatten(1, 2))
+    return (torch.cat(levels, 1) if maps[1:] else levels[0]).unflatten(2, query.shape[2:])
 
 
 def _droid_inputs() -> list[Tensor]:
@@ -66,19 +84,19 @@ def _on_edges(*inputs: Tensor, strides: Sequence[int] | None = None) -> Tensor:
 
 def _edge_volumes(inputs: Sequence[Tensor], edges: slice = slice(None)) -> list[Tensor]:
     query, *maps, coords, query_index, map_index = inputs
-    volumes = _volumes(query[query_index[edges]], [each[map_index[edges]] for each in maps])
+    volumes = all_pairs(query[query_index[edges]], [each[map_index[edges]] for each in maps])
     return [volume.to(coords.dtype) for volume in volumes]
 
 
-def _all_pairs(*inputs: Tensor) -> Tensor:
-    return _windows(_edge_volumes(inputs), inputs[-3])
+def _edge_windows(*inputs: Tensor) -> Tensor:
+    return windows(_edge_volumes(inputs), inputs[-3])
 
 
 def _stored(wrap: Wrap) -> Contender:
     """A lookup in stored volumes, with its share of their build. Backward has the whole build."""
 
     def prepare(*inputs: Tensor) -> Callable[[], Tensor]:
-        look_up = wrap(lambda coords, *volumes: _windows(volumes, coords))(
+        look_up = wrap(lambda coords, *volumes: windows(volumes, coords))(
             inputs[-3], *_edge_volumes(inputs)
         )
 
@@ -137,7 +155,7 @@ def _tracks(query: Tensor, *others: Tensor) -> Tensor:
 
 
 def _dense_tracks(query: Tensor, *others: Tensor) -> Tensor:
-    return _windows(_volumes(query, others[:-1]), others[-1], "border")
+    return windows(all_pairs(query, others[:-1]), others[-1], padding="border")
 
 
 def _sweep_inputs() -> list[Tensor]:
@@ -154,8 +172,7 @@ def _sweep(query: Tensor, source: Tensor, coords: Tensor) -> Tensor:
 
 
 def _warped_sweep(query: Tensor, source: Tensor, coords: Tensor) -> Tensor:
-    warped = _sample(source, coords.movedim(2, 4).flatten(1, 2)).unflatten(2, (DEPTHS, -1))
-    return (warped * query[:, :, None]).unflatten(1, (GROUPS, -1)).mean(2).flatten(1, 2)
+    return sampled_products(query, [source], coords, groups=GROUPS) * (GROUPS / query.shape[1])
 
 
 def _cases(device: str) -> list[Case]:
@@ -199,7 +216,7 @@ def _cases(device: str) -> list[Case]:
             "DROID",
             _droid_inputs,
             _on_edges,
-            _in_parts(_all_pairs, 8),
+            _in_parts(_edge_windows, 8),
             48 * 48 * 64 * 4 * span,
             5,
             peer=_stored,

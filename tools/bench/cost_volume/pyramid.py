@@ -14,6 +14,7 @@ import torch_percept as tp
 from bench.case import Case, Contender, Target
 from bench.contenders import compiled
 from bench.cost_volume.offsets import pixel_grid, smooth
+from bench.grids import sample, window_grid
 from bench.targets import faster, less_memory, microseconds, only, within
 
 CHANNELS, LEVELS, RADIUS = 256, 4, 4
@@ -83,20 +84,21 @@ def by_rows(f1: Tensor, f2: Tensor, coords: Tensor) -> Tensor:
     return torch.cat(parts, 2) / CHANNELS**0.5
 
 
-def stereo_all_pairs(f1: Tensor, f2: Tensor) -> Callable[[Tensor], Tensor]:
+def stereo_all_pairs(
+    f1: Tensor, f2: Tensor, levels: int = LEVELS, radius: int = RADIUS
+) -> Callable[[Tensor], Tensor]:
     """RAFT-Stereo's form: each pixel against its whole row."""
-    rows = [
-        torch.einsum("bcyx,bcyj->byxj", f1, f2).flatten(0, 2)[:, None, None].float() / CHANNELS**0.5
-    ]
-    while len(rows) < LEVELS:
+    pairs = torch.einsum("bcyx,bcyj->byxj", f1, f2).flatten(0, 2)[:, None, None]
+    rows = [pairs.to(torch.promote_types(pairs.dtype, torch.float32)) / f1.shape[1] ** 0.5]
+    while len(rows) < levels:
         rows.append(F.avg_pool2d(rows[-1], (1, 2)))
 
     def look_up(coords: Tensor) -> Tensor:
-        taps = torch.arange(-RADIUS, RADIUS + 1, device=coords.device)
-        volumes = []
-        for level, row in enumerate(rows):
-            x = (2 * (coords[:, 0].reshape(-1, 1, 1) / 2**level + taps) + 1) / row.shape[3] - 1
-            volumes.append(F.grid_sample(row, torch.stack([x, 0 * x], -1), align_corners=False))
+        centres = F.pad(coords[:, 0].reshape(-1, 1), (0, 1))
+        volumes = [
+            sample(row, window_grid(centres, (0, radius), row, 2**level))
+            for level, row in enumerate(rows)
+        ]
         return (
             torch.cat(volumes, 1).view(len(f1), *f1.shape[2:], -1).permute(0, 3, 1, 2).contiguous()
         )

@@ -3,39 +3,35 @@
 from collections.abc import Callable, Mapping, Sequence
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 import torch_percept as tp
-from bench.case import Case, Contender, Target, plain
+from bench.case import Case, Contender, Target, plain, prepared_once
 from bench.contenders import compiled, on_one_thread, on_tier
 from bench.cost_volume.offsets import pixel_grid, scattered, smooth
+from bench.grids import sample, window_grid
 from bench.targets import faster, microseconds, only, share_of_matmul, within
 
 CHANNELS, HEIGHT, WIDTH, RADIUS = 128, 112, 256, 4
 TAPS = 2 * RADIUS + 1
 
-
-def _grids(f2: Tensor, offset: Tensor) -> Tensor:
-    """[B, taps², H, W, 2], from -1 to 1."""
-    taps = pixel_grid(TAPS, TAPS, f2.device).flatten(2)[..., None, None] - RADIUS
-    x, y = ((offset + pixel_grid(HEIGHT, WIDTH, f2.device))[:, :, None] + taps).unbind(1)
-    return torch.stack([(2 * x + 1) / WIDTH - 1, (2 * y + 1) / HEIGHT - 1], -1)
+_pixels = prepared_once(pixel_grid)
 
 
-def _sample(f2: Tensor, grid: Tensor) -> Tensor:
-    # grid_sample wants one type, and float16 cannot hold the coordinates.
-    return F.grid_sample(f2.to(grid.dtype), grid, align_corners=False).to(f2.dtype)
+def _grids(f2: Tensor, offset: Tensor, radius: int) -> Tensor:
+    """[B, taps², H, W, 2]."""
+    centres = (offset + _pixels(*offset.shape[2:], offset.device)).permute(0, 2, 3, 1)
+    return window_grid(centres, (radius, radius), f2).flatten(3, 4).movedim(3, 1)
 
 
-def tap_by_tap(f1: Tensor, f2: Tensor, offset: Tensor) -> Tensor:
-    taps = [(f1 * _sample(f2, grid)).sum(1) for grid in _grids(f2, offset).unbind(1)]
-    return torch.stack(taps, 1).unflatten(1, (TAPS, TAPS))
+def tap_by_tap(f1: Tensor, f2: Tensor, offset: Tensor, radius: int = RADIUS) -> Tensor:
+    taps = [(f1 * sample(f2, grid)).sum(1) for grid in _grids(f2, offset, radius).unbind(1)]
+    return torch.stack(taps, 1).unflatten(1, (2 * radius + 1, -1))
 
 
-def all_taps(f1: Tensor, f2: Tensor, offset: Tensor) -> Tensor:
-    sampled = _sample(f2, _grids(f2, offset).flatten(1, 2)).unflatten(2, (-1, HEIGHT))
-    return (f1[:, :, None] * sampled).sum(1).unflatten(1, (TAPS, TAPS))
+def all_taps(f1: Tensor, f2: Tensor, offset: Tensor, radius: int = RADIUS) -> Tensor:
+    sampled = sample(f2, _grids(f2, offset, radius).flatten(1, 2)).unflatten(2, (-1, f1.shape[2]))
+    return (f1[:, :, None] * sampled).sum(1).unflatten(1, (2 * radius + 1, -1))
 
 
 GRID_SAMPLE = {

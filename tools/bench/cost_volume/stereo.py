@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 import torch_percept as tp
-from bench.case import Case, Target, plain
+from bench.case import Case, Target, plain, prepared_once
 from bench.contenders import compiled
 from bench.targets import faster, near_floor
 
@@ -16,18 +16,33 @@ DISPARITIES, GROUPS = 48, 40
 Volume = Callable[[Tensor, Tensor], Tensor]
 
 
-def _by_disparity(left: Tensor, right: Tensor, combine: Volume) -> Tensor:
+def group_means(left: Tensor, right: Tensor, groups: int = GROUPS) -> Tensor:
+    return (left * right).unflatten(1, (groups, -1)).mean(2)
+
+
+def stacked(left: Tensor, right: Tensor) -> Tensor:
+    return torch.cat([left, right], 1)
+
+
+def by_disparity(
+    left: Tensor, right: Tensor, combine: Volume, disparities: int = DISPARITIES
+) -> Tensor:
     width = left.shape[3]
-    planes = [combine(left[..., d:], right[..., : width - d]) for d in range(DISPARITIES)]
+    planes = [combine(left[..., d:], right[..., : width - d]) for d in range(disparities)]
     return torch.stack([F.pad(plane, (d, 0)) for d, plane in enumerate(planes)], 2)
 
 
-def _at_once(left: Tensor, right: Tensor, combine: Volume) -> Tensor:
+@prepared_once
+def _shifts(width: int, disparities: int, device: torch.device) -> tuple[Tensor, Tensor]:
+    shifted = torch.arange(width, device=device) - torch.arange(disparities, device=device)[:, None]
+    return shifted.clamp(min=0), (shifted >= 0)[:, None]
+
+
+def at_once(left: Tensor, right: Tensor, combine: Volume, disparities: int = DISPARITIES) -> Tensor:
     """As one expression, which torch.compile fuses."""
-    x = torch.arange(left.shape[3], device=left.device)
-    shifted = x - torch.arange(DISPARITIES, device=left.device)[:, None]
-    others = right[..., shifted.clamp(min=0)].transpose(2, 3)
-    return combine(left[:, :, None].expand_as(others), others) * (shifted >= 0)[:, None]
+    columns, is_inside = _shifts(left.shape[3], disparities, left.device)
+    others = right[..., columns].transpose(2, 3)
+    return combine(left[:, :, None].expand_as(others), others) * is_inside
 
 
 def _case(
@@ -40,10 +55,10 @@ def _case(
     targets: Sequence[Target] = (),
 ) -> Case:
     shape = torch.Size((1, channels, 128, 240))
-    eager = partial(_by_disparity, combine=combine)
+    eager = partial(by_disparity, combine=combine)
     peers = {"eager slices": plain(eager)}
     if device == "cuda":
-        peers["torch.compile"] = compiled(partial(_at_once, combine=combine))
+        peers["torch.compile"] = compiled(partial(at_once, combine=combine))
     return Case(
         name=name,
         device=device,
@@ -67,7 +82,7 @@ CASES = [
             "group-wise",
             320,
             partial(tp.groupwise_cost_volume, disparities=DISPARITIES, groups=GROUPS),
-            lambda left, right: (left * right).unflatten(1, (GROUPS, -1)).mean(2),
+            group_means,
             flops_per_element=2,
             targets=[near_floor(2)],
         ),
@@ -76,7 +91,7 @@ CASES = [
             "concatenation",
             12,
             partial(tp.concat_cost_volume, disparities=DISPARITIES),
-            lambda left, right: torch.cat([left, right], 1),
+            stacked,
             flops_per_element=0,
         ),
     )

@@ -3,16 +3,28 @@
 import torch
 from torch import Tensor
 
+from bench.case import prepared_once
+
 SIDE, VOXEL_SIZE, POINT_RANGE = 512, (0.2, 0.2, 8.0), (-51.2, -51.2, -5.0, 51.2, 51.2, 3.0)
 MAX_POINTS, MAX_VOXELS = 20, 40_000
 
 
+@prepared_once
+def _grid(dtype: torch.dtype, device: torch.device) -> tuple[Tensor, ...]:
+    return tuple(torch.tensor(x[:3], dtype=dtype, device=device) for x in (POINT_RANGE, VOXEL_SIZE))
+
+
+def point_cells(points: Tensor) -> tuple[Tensor, Tensor]:
+    """Each point's (x, y, z), and whether that is in the grid."""
+    low, step = _grid(torch.float32, points.device)
+    cells = ((points[:, :3].float() - low) / step).floor().long()
+    return cells, (cells >= 0).all(1) & (cells < SIDE).all(1) & (cells[:, 2] == 0)
+
+
 def voxelize(points: Tensor) -> Tensor:
     """With `unique` and scatters, in the same order as ours."""
-    low, step = (torch.tensor(x[:3], device=points.device) for x in (POINT_RANGE, VOXEL_SIZE))
-    x, y, z = ((points[:, :3].float() - low) / step).floor().long().T
-    inside = (x >= 0) & (x < SIDE) & (y >= 0) & (y < SIDE) & (z == 0)
-    points, keys = points[inside], (y * SIDE + x)[inside]
+    cells, inside = point_cells(points)
+    points, keys = points[inside], (cells[:, 1] * SIDE + cells[:, 0])[inside]
     _, cell, sizes = keys.unique(return_inverse=True, return_counts=True)
     order, starts = cell.argsort(stable=True), sizes.cumsum(0) - sizes
     voxel = order[starts].argsort().argsort()[cell[order]]
@@ -24,22 +36,22 @@ def voxelize(points: Tensor) -> Tensor:
 
 
 def pillar_features(voxels: Tensor, coords: Tensor, counts: Tensor) -> Tensor:
-    low, step = (voxels.new_tensor(x[:3]) for x in (POINT_RANGE, VOXEL_SIZE))
+    low, step = _grid(voxels.dtype, voxels.device)
     xyz, counts = voxels[..., :3], counts[:, None, None]
     centres = low + (coords.flip(1)[:, None] + 0.5) * step
     joined = torch.cat([voxels, xyz - xyz.sum(1, keepdim=True) / counts, xyz - centres], 2)
     return joined * (torch.arange(MAX_POINTS, device=voxels.device)[:, None] < counts)
 
 
-def scatter(features: Tensor, coords: Tensor) -> Tensor:
-    canvas = features.new_zeros(features.shape[1], SIDE * SIDE)
-    canvas[:, (coords[:, 2] * SIDE + coords[:, 3]).long()] = features.T
-    return canvas.view(1, -1, SIDE, SIDE)
+def scatter(features: Tensor, coords: Tensor, side: int = SIDE) -> Tensor:
+    canvas = features.new_zeros(features.shape[1], side * side)
+    canvas[:, (coords[:, 2] * side + coords[:, 3]).long()] = features.T
+    return canvas.view(1, -1, side, side)
 
 
-def decode(heatmap: Tensor, heads: Tensor) -> Tensor:
+def decode(heatmap: Tensor, heads: Tensor, top_k: int = 500) -> Tensor:
     side = heatmap.shape[-1]
-    cells = heatmap.flatten().topk(500).indices % side**2
+    cells = heatmap.flatten().topk(top_k).indices % side**2
     dx, dy, z, *sizes, sin, cos = heads[0].flatten(1)[:, cells]
     return torch.stack(
         [cells % side + dx, cells // side + dy, z, *map(torch.exp, sizes), sin.atan2(cos)], 1

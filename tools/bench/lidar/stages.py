@@ -16,9 +16,8 @@ GRID = VOXEL_SIZE, POINT_RANGE
 FLOAT32 = [torch.float32]
 
 
-def sweeps() -> Sequence[Tensor]:
-    """300,000 points in no order, thinning out with distance, in more than 40,000 pillars."""
-    count = 300_000
+def sweeps(count: int = 300_000) -> Sequence[Tensor]:
+    """Points in no order, thinning out with distance. 300,000 fill more than 40,000 pillars."""
     xy = torch.polar(2 + torch.empty(count).exponential_(1 / 12), 2 * math.pi * torch.rand(count))
     return [torch.column_stack([xy.real, xy.imag, torch.randn(count) - 1, torch.rand(count, 2)])]
 
@@ -31,13 +30,13 @@ def _pillar_vectors() -> Sequence[Tensor]:
     return torch.randn(MAX_VOXELS, 64), torch.nn.functional.pad(_pillars()[1], (1, 0))
 
 
-def _detections() -> Sequence[Tensor]:
-    """4,096 boxes around 128 cars."""
-    cars = torch.rand(128, 5) * torch.tensor([100, 100, 1, 0.4, 6.3]) + torch.tensor(
+def detections(count: int = 4096) -> Sequence[Tensor]:
+    """32 boxes around each car."""
+    cars = torch.rand(count // 32, 5) * torch.tensor([100, 100, 1, 0.4, 6.3]) + torch.tensor(
         [-50, -50, 4, 1.7, 0]
     )
-    noise = torch.randn(4096, 5) * torch.tensor([0.4, 0.4, 0.2, 0.1, 0.15])
-    return cars.repeat(32, 1) + noise, torch.rand(4096)
+    noise = torch.randn(count, 5) * torch.tensor([0.4, 0.4, 0.2, 0.1, 0.15])
+    return cars.repeat(32, 1) + noise, torch.rand(count)
 
 
 def _spconv(points: Tensor) -> Callable[[], Tensor]:
@@ -57,7 +56,7 @@ def _decode(heatmap: Tensor, heads: Tensor) -> Tensor:
     return tp.decode_centers(heatmap, offset, height, dims, rotation, cell_size=1, origin=0)[0]
 
 
-def _nms_on_the_host(boxes: Tensor, scores: Tensor) -> Tensor:
+def nms_on_the_host(boxes: Tensor, scores: Tensor) -> Tensor:
     return eager.greedy(tp.box_iou_bev(boxes, boxes) > 0.5, scores)
 
 
@@ -118,11 +117,11 @@ def _cases(device: str) -> list[Case]:
         Case(
             "lidar, rotated NMS",
             device,
-            _detections,
+            detections,
             plain(lambda boxes, scores: tp.nms_bev(boxes, scores, 0.5)),
-            _nms_on_the_host,
+            nms_on_the_host,
             flops=0,
-            peers={"IoU matrix and a host loop": plain(_nms_on_the_host)},
+            peers={"IoU matrix and a host loop": plain(nms_on_the_host)},
             targets=[microseconds(float32=400 if on_gpu else 10_000)],
             dtypes=FLOAT32,
             by_wall_clock=True,

@@ -15,7 +15,7 @@ from bench.targets import faster, microseconds
 HEIGHT, WIDTH = 135, 240
 
 
-def _by_unfolding(weights: Tensor, flow: Tensor, factor: int) -> Tensor:
+def by_unfolding(weights: Tensor, flow: Tensor, factor: int) -> Tensor:
     batch, channels, height, width = flow.shape
     if weights.shape[1] == 9:
         blends = weights.reshape(batch, 1, 9, height, factor, width, factor)
@@ -39,7 +39,7 @@ def _case(
 ) -> Case:
     """The weights take the row's type. The flow stays in float32, as under autocast."""
     shape = (9, factor * HEIGHT, factor * WIDTH) if fine else (9 * factor**2, HEIGHT, WIDTH)
-    eager = partial(_by_unfolding, factor=factor)
+    eager = partial(by_unfolding, factor=factor)
     peers = {"eager unfold": plain(eager)}
     if device == "cuda":
         peers["torch.compile"] = compiled(eager)

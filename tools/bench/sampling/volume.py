@@ -8,22 +8,22 @@ import torch_percept as tp
 from bench.case import Case, plain
 from bench.contenders import compiled
 from bench.cost_volume.offsets import smooth
+from bench.grids import sample, window_grid
 from bench.targets import faster, microseconds
 
 GROUPS, DEPTHS, HEIGHT, WIDTH, RADIUS = 8, (48, 24), 136, 240, 4
 
 
-def _by_grid_sample(*inputs: Tensor) -> Tensor:
+def by_grid_sample(*inputs: Tensor, radius: int = RADIUS) -> Tensor:
     """Each pixel's columns are an image of one row. With D innermost, that takes no copy."""
     *volumes, position = inputs
-    taps = torch.arange(-RADIUS, RADIUS + 1, device=position.device)
+    centres = F.pad(position.reshape(-1, 1), (0, 1))
     levels = []
     for level, volume in enumerate(volumes):
-        depth = volume.shape[2]
-        rows = volume.permute(0, 3, 4, 1, 2).reshape(-1, GROUPS, 1, depth)
-        x = (2 * (position.reshape(-1, 1, 1) / 2**level + taps) + 1) / depth - 1
-        grid = torch.stack([x, torch.zeros_like(x)], 3).to(volume.dtype)
-        levels.append(F.grid_sample(rows, grid, align_corners=False).view(1, HEIGHT, WIDTH, -1))
+        batch, groups, depth, height, width = volume.shape
+        rows = volume.permute(0, 3, 4, 1, 2).reshape(-1, groups, 1, depth)
+        grid = window_grid(centres, (0, radius), rows, 2**level).to(volume.dtype)
+        levels.append(sample(rows, grid).view(batch, height, width, -1))
     return torch.cat(levels, 3).permute(0, 3, 1, 2).contiguous()
 
 
@@ -38,9 +38,9 @@ def _case(device: str, innermost: str, scattered: bool, forward: float, backward
             return [*volumes, DEPTHS[0] * torch.rand(1, 1, HEIGHT, WIDTH)]
         return [*volumes, DEPTHS[0] / 2 + 2 * smooth(1, HEIGHT, WIDTH)[:, :1]]
 
-    peers = {"eager grid_sample": plain(_by_grid_sample)}
+    peers = {"eager grid_sample": plain(by_grid_sample)}
     if device == "cuda":
-        peers["torch.compile"] = compiled(_by_grid_sample)
+        peers["torch.compile"] = compiled(by_grid_sample)
     limits = [
         microseconds(float32=forward, float16=forward),
         microseconds("backward", float32=backward, float16=backward),
@@ -50,7 +50,7 @@ def _case(device: str, innermost: str, scattered: bool, forward: float, backward
         device=device,
         inputs=inputs,
         ours=plain(lambda *x: tp.lookup_volume(x[:-1], x[-1], RADIUS)),
-        reference=_by_grid_sample,
+        reference=by_grid_sample,
         flops=3 * len(DEPTHS) * GROUPS * (2 * RADIUS + 1) * HEIGHT * WIDTH,
         peers=peers,
         targets=limits if device == "cuda" else [faster(4)],

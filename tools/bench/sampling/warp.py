@@ -9,8 +9,9 @@ import torch.nn.functional as F
 from torch import Tensor
 
 import torch_percept as tp
-from bench.case import Case, Target, plain
+from bench.case import Case, Target, plain, prepared_once
 from bench.contenders import compiled
+from bench.grids import flow_grid, sample, window_grid
 from bench.targets import faster
 
 Function = Callable[..., Tensor]
@@ -28,51 +29,41 @@ def _tracked(frames: int, size: tuple[int, int], points: int) -> tuple[Tensor, T
     return torch.randn(frames, 128, *size), coords + 2**-11
 
 
-def _pixels(like: Tensor) -> tuple[Tensor, Tensor]:
-    height, width = like.shape[2:]
-    x, y = (torch.arange(size, device=like.device) for size in (width, height))
-    return x, y[:, None]
+@prepared_once
+def _pixels(batch: int, height: int, width: int, device: torch.device) -> tuple[Tensor, ...]:
+    """Each pixel's x and y, and where its image begins among all pixels."""
+    x, y, image = (torch.arange(size, device=device) for size in (width, height, batch))
+    return x, y[:, None], image[:, None, None] * height * width
 
 
-def _index_add(image: Tensor, flow: Tensor) -> Tensor:
-    """Of one image, summed in the flow's type."""
-    channels, height, width = image.shape[1:]
-    whole = flow[0].floor()
-    (fx, fy), (x, y) = flow[0] - whole, _pixels(flow)
-    values = image[0].to(flow.dtype).flatten(1)
-    out = values.new_zeros(channels, height * width)
+def by_index_add(image: Tensor, flow: Tensor) -> Tensor:
+    """Summed in the flow's type."""
+    batch, channels, height, width = image.shape
+    whole = flow.detach().floor()
+    (fx, fy), (dx, dy) = (flow - whole).unbind(1), whole.long().unbind(1)
+    x, y, first = _pixels(batch, height, width, flow.device)
+    values = image.to(flow.dtype).transpose(0, 1).flatten(1)
+    out = values.new_zeros(values.shape)
     for down, right in ((0, 0), (0, 1), (1, 0), (1, 1)):
-        column, row = x + whole[0].long() + right, y + whole[1].long() + down
+        column, row = x + right + dx, y + down + dy
         inside = (column >= 0) & (column < width) & (row >= 0) & (row < height)
         share = (fx if right else 1 - fx) * (fy if down else 1 - fy) * inside
-        index = row.clamp(0, height - 1) * width + column.clamp(0, width - 1)
+        index = (first + row * width + column) * inside
         out.index_add_(1, index.flatten(), values * share.flatten())
-    return out.view(image.shape).to(image.dtype)
+    return out.view(channels, batch, height, width).transpose(0, 1).to(image.dtype)
 
 
-def _softmax(splat: Function, image: Tensor, metric: Tensor, flow: Tensor) -> Tensor:
-    weight = metric.to(flow.dtype).exp()
-    sums = splat(torch.cat([image * weight, weight], 1), flow)
-    return (sums[:, :-1] / (sums[:, -1:] + 1e-7)).to(image.dtype)
+def normalised_splat(image: Tensor, flow: Tensor, weight: Tensor, eps: float = 1e-7) -> Tensor:
+    sums = by_index_add(torch.cat([image * weight, weight], 1), flow)
+    return (sums[:, :-1] / (sums[:, -1:] + eps)).to(image.dtype)
 
 
-def _grid_sample(image: Tensor, x: Tensor, y: Tensor, padding: str) -> Tensor:
-    """In the positions' type: half precision cannot tell the pixels of a large image apart."""
-    height, width = image.shape[2:]
-    grid = torch.stack([x * (2 / (width - 1)) - 1, y * (2 / (height - 1)) - 1], -1)
-    out = F.grid_sample(image.to(x.dtype), grid, padding_mode=padding, align_corners=True)
-    return out.to(image.dtype)
+def plain_warp(image: Tensor, flow: Tensor, padding: str = "zeros") -> Tensor:
+    return sample(image, flow_grid(flow, image), padding)
 
 
-def _warp(image: Tensor, flow: Tensor) -> Tensor:
-    x, y = _pixels(flow)
-    return _grid_sample(image, x + flow[:, 0], y + flow[:, 1], "zeros")
-
-
-def _patches(image: Tensor, coords: Tensor, radius: int, padding: str) -> Tensor:
-    steps = torch.arange(-radius, radius + 1, device=image.device)
-    dy, dx = torch.cartesian_prod(steps, steps).T
-    out = _grid_sample(image, coords[..., :1] + dx, coords[..., 1:] + dy, padding)
+def plain_patches(image: Tensor, coords: Tensor, radius: int, padding: str) -> Tensor:
+    out = sample(image, window_grid(coords, (radius, radius), image).flatten(2, 3), padding)
     return out.permute(0, 2, 3, 1).contiguous()
 
 
@@ -105,12 +96,12 @@ def _cases(device: str) -> list[Case]:
         )
 
     def warp(name: str, channels: int, memory_format: torch.memory_format) -> Case:
-        inputs, peer = partial(_moving, channels, memory_format), ("grid_sample", _warp)
+        inputs, peer = partial(_moving, channels, memory_format), ("grid_sample", plain_warp)
         return case(name, inputs, tp.warp, peer, channels * pixels, faster(1.5, "grid_sample"))
 
     def patches(name: str, shape: tuple[int, tuple[int, int], int], r: int, padding: str) -> Case:
         ours = partial(tp.sample_patches, radius=r, padding=padding)
-        peer = "grid_sample", partial(_patches, radius=r, padding=padding)
+        peer = "grid_sample", partial(plain_patches, radius=r, padding=padding)
         elements = shape[0] * shape[2] * (2 * r + 1) ** 2 * 128
         read = 1 - math.exp(-shape[2] * (2 * r + 2) ** 2 / math.prod(shape[1]))
         inputs = partial(_tracked, *shape)
@@ -123,14 +114,17 @@ def _cases(device: str) -> list[Case]:
     pixels, of_splat = 540 * 960, faster(3 if on_gpu else 4)
     planar = partial(_moving, 32, torch.contiguous_format)
     return [
-        case("splat", planar, tp.splat, ("index_add", _index_add), 32 * pixels, of_splat),
+        case("splat", planar, tp.splat, ("index_add", by_index_add), 32 * pixels, of_splat),
         case(
             "softmax splat",
             weighted,
             lambda image, metric, flow: tp.splat(
                 image, flow, metric.float().exp(), normalize="add"
             ),
-            ("index_add", partial(_softmax, _index_add)),
+            (
+                "index_add",
+                lambda image, metric, flow: normalised_splat(image, flow, metric.to(flow).exp()),
+            ),
             33 * pixels,
             of_splat,
             features=2,

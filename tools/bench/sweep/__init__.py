@@ -1,0 +1,1 @@
+"""Random ordinary calls of every operator, timed beside their plain formulations."""
