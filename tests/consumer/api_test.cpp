@@ -82,6 +82,16 @@ TEST(Api, SamplesAndWarps) {
   EXPECT_NEAR(fine[0][0][3][5].item<float>(), 2, 1e-6);
 }
 
+TEST(Api, AttendsWithSizesInEitherForm) {
+  const at::Tensor value = at::rand({1, 7, 1, 3}), weights = at::ones({1, 1, 1, 2, 1});
+  const at::Tensor locations = at::full({1, 1, 1, 2, 1, 2}, 0.5);
+  const at::Tensor out = percept::deformable_attention(value, {{2, 3}, {1, 1}}, locations, weights);
+  EXPECT_TRUE(out.allclose((value[0][1] + value[0][4]) / 2 + value[0][6]));
+  EXPECT_TRUE(
+      out.equal(percept::deformable_attention(value, at::tensor({2, 3, 1, 1}).view({2, 2}),
+                                              locations.squeeze(4), weights.squeeze(4), {{1, 1}})));
+}
+
 TEST(Api, FindsAContour) {
   const at::Tensor image = at::zeros({3, 40, 50});
   image.slice(2, 25).fill_(1);

@@ -1,6 +1,7 @@
 // No operator writes over an input, or over another of its results.
 #include <gmock/gmock.h>
 #include <percept/ops/cost_volume.h>
+#include <percept/ops/deformable.h>
 #include <percept/ops/lidar.h>
 #include <percept/ops/norm.h>
 #include <percept/ops/rig.h>
@@ -53,6 +54,7 @@ using Volumes = std::vector<View<5>>;
 using std::int32_t, std::int64_t;
 
 constexpr VoxelGrid kGrid{{1, 1, 1}, {0, 0, 0, 2, 2, 1}};
+constexpr std::array kOneLevel{Pair{1, 3}};
 
 View<4> level(Arguments& a, int64_t side) {
   return channels_last(a.out({1}).data, DType::kFloat32, {1, 3, side, side});
@@ -102,6 +104,11 @@ const std::pair<const char*, Function> kCalls[] = {
          {Volumes{a.out({1, 1, 4, 4, 4})}, a.of_map(1)}, {1}),
     CALL(convex_upsample::run, a.map(), a.map(9), a.of_map(), {}),
     CALL(convex_upsample::backward, a.map(), a.map(), a.map(9), {a.of_map(), a.of_map(9)}, {}),
+    CALL(deformable_attention::run, a.map(), kOneLevel, a.in({1, 2, 4, 1, 2, 2}),
+         a.in({1, 2, 4, 1, 2}), a.out({1, 2, 16}), {}),
+    CALL(deformable_attention::backward, a.in({1, 2, 16}), a.map(), kOneLevel,
+         a.in({1, 2, 4, 1, 2, 2}), a.in({1, 2, 4, 1, 2}),
+         {a.of_map(), a.out({1, 2, 4, 1, 2, 2}), a.out({1, 2, 4, 1, 2})}, {}),
     CALL(sample_patches::run, a.map(), a.in({1, 3, 2}), a.out({1, 3, 1, 3}), {}),
     CALL(sample_patches::backward, a.in({1, 3, 1, 3}), a.map(), a.in({1, 3, 2}),
          {a.of_map(), a.out({1, 3, 2})}, {}),

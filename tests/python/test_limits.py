@@ -38,6 +38,12 @@ def decoded(top_k):
     return tp.decode_centers(*heads, cell_size=1, origin=0, top_k=top_k)
 
 
+def attended(pixels=1, channels=1, levels=1, points=1, side=None):
+    sizes = [(1, side)] if side else integers(levels, 2)
+    inputs = meta(1, 1, 1, levels, points, 2), meta(1, 1, 1, levels, points)
+    return tp.deformable_attention(meta(1, side or pixels, 1, channels), sizes, *inputs)
+
+
 LIMITS = [
     ("height of f1", 2**28, lambda n: tp.correlation(*maps(height=n))),
     ("width of f1", 2**28, lambda n: tp.correlation(*maps(width=n))),
@@ -54,6 +60,11 @@ LIMITS = [
     ),
     ("disparities", 4096, lambda n: tp.groupwise_cost_volume(*maps(), n)),
     ("disparities", 4096, lambda n: tp.concat_cost_volume(*maps(), n)),
+    ("pixels of value", 2**30, lambda n: attended(pixels=n)),
+    ("channels of value", 2**24, lambda n: attended(channels=n)),
+    ("levels in sizes", 16, lambda n: attended(levels=n)),
+    ("points of all levels", 1024, lambda n: attended(levels=4, points=n)),
+    ("each of sizes", 2**22, lambda n: attended(side=n)),
     ("image .* pixels", 2**14, lambda n: tp.gpb(meta(3, 2**14, n))),
     ("textons", 256, lambda n: tp.gpb(meta(3, 4, 4), textons=n)),
     ("eigenvectors", 128, lambda n: tp.gpb(meta(3, 4, 4), eigenvectors=n)),

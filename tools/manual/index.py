@@ -18,8 +18,8 @@ ROOT = Path(__file__).resolve().parents[2]
 PAGE = ROOT / "docs" / "api.md"
 
 # A name belongs to the first of these pages that shows a call of it, or else mentions it.
-_PAGES = """cost-volumes sampling warping attention stereo depth batch-norm group-norm contours
-    lidar freeze accelerate files dispatch onnx runtimes building"""
+_PAGES = """cost-volumes sampling warping deformable-attention stereo depth batch-norm group-norm
+    contours lidar onnx freeze accelerate files dispatch runtimes building"""
 
 # The operators that others run as.
 _RUNS_AS = {

@@ -1,4 +1,4 @@
-// Deformable attention. docs/attention.md defines it.
+// Deformable attention. docs/deformable-attention.md defines it.
 #pragma once
 
 #include <ATen/core/Tensor.h>

@@ -102,13 +102,12 @@ def deformable_attention(
         locations, weights = locations.flatten(3, 4), weights.flatten(3)
     locations, weights = locations.to(value.dtype), weights.to(value.dtype)
     areas = sizes[:, 0] * sizes[:, 1]
-    fits = (areas.sum() == pixels) & (sizes.min() >= 0)
+    fits = (areas.sum() == pixels) & ((sizes < 0).long().sum() == 0)
     weights = (weights.softmax(3) if softmax else weights).masked_fill(~fits, math.nan)
 
     level = torch.cat([sizes.new_full((count,), i) for i, count in enumerate(points)])
-    height, width, start = (
-        each.index_select(0, level) for each in (sizes[:, 0], sizes[:, 1], areas.cumsum(0) - areas)
-    )
+    height, width = (sizes[:, axis].index_select(0, level) for axis in (0, 1))
+    start = (areas * (basics.steps(0, len(points), level) < level[:, None]).long()).sum(1)
     (x, right), (y, down) = (
         basics.split(locations[..., axis].clamp(-1, 2) * side.to(value.dtype) - 0.5)
         for axis, side in enumerate((width, height))

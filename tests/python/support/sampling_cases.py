@@ -74,7 +74,7 @@ def deformable(name, groups=2, channels=8, points=(2, 2), size=(6, 9), **options
 
     shapes = [(groups * channels, *size), (groups * sum(points), *size)]
     ours = _with_a_query_at_each_pixel(tp.deformable_attention)
-    plain = partial(sampling_reference.deformable_attention, sample=sampling_reference.by_tents)
+    plain = partial(sampling_reference.deformable_attention, sample=sampling_reference.by_products)
     definition = _with_a_query_at_each_pixel(plain)
     options |= {"groups": groups, "points": points}
     return Case(f"deformable-{name}", ours, shapes, options, locations, definition, narrows=False)

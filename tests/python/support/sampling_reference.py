@@ -39,13 +39,16 @@ def convex_upsample(input, weights, scale=1.0, softmax=True):
     )
 
 
-def by_tents(image, grid, align_corners):
+def by_products(image, grid, align_corners):
     """grid_sample, with second derivatives."""
     assert not align_corners
-    x, y = (
-        (1 - (((grid[..., axis, None] + 1) * size - 1) / 2 - torch.arange(size)).abs()).relu()
-        for axis, size in enumerate((image.shape[3], image.shape[2]))
-    )
+
+    def shares(place, size):
+        position = ((place[..., None] + 1) * size - 1) / 2
+        fraction, beyond = position % 1, torch.arange(size) - position.floor()
+        return (beyond == 0) * (1 - fraction) + (beyond == 1) * fraction
+
+    x, y = shares(grid[..., 0], image.shape[3]), shares(grid[..., 1], image.shape[2])
     return torch.einsum("ndhw,nqph,nqpw->ndqp", image, y, x)
 
 

@@ -1,11 +1,13 @@
-// Deformable attention, without a framework. docs/attention.md defines it.
+// Deformable attention, without a framework. docs/deformable-attention.md defines it.
 #pragma once
 
 #include <percept/ops/views.h>
 
+namespace percept::ops {
+
 // value [B, S, G, D], locations [B, Q, G, L, K, 2] and weights [B, Q, G, L, K] -> [B, Q, G D], of
 // the value's type. With `points`, the last two are [B, Q, G, P, 2] and [B, Q, G, P].
-namespace percept::ops::deformable_attention {
+namespace deformable_attention {
 
 // The (height, width) of each level. Their pixels add up to S.
 struct Sizes {
@@ -44,4 +46,5 @@ PERCEPT_EXPORT void backward(Context& context, const View<3>& grad, const View<4
                              const Sizes& sizes, const AnyView& locations, const AnyView& weights,
                              const Gradients& grads, const Params& params);
 
-}  // namespace percept::ops::deformable_attention
+}  // namespace deformable_attention
+}  // namespace percept::ops
