@@ -87,21 +87,22 @@ void take_slopes(PointBlock<Real>& block, Real* dots) {
   }
 }
 
-template <class Real, int Rank>
-void write_columns(const PointBlock<Real>& block, const Real* columns, int count,
-                   const dispatch::View<Rank>& view) {
+// An absent view has no columns.
+template <class Real>
+[[gnu::noinline]] void write_columns(const PointBlock<Real>& block, const Real* columns,
+                                     const dispatch::View<4>& view) {
   constexpr int kRows = kLanes<Real>;
-  if (!view) return;
-  with_stored<Real>(view.dtype, [&]<class Stored>(Stored) {
-    Stored* first = block.rows[0].template in<Stored>(view);
-    for (int c = 0; c < count; c += kRows) {
-      Vec<Real> square[kRows];
-      for (int i = 0; i < kRows; ++i)
-        square[i] = c + i < count ? load(columns + (c + i) * kRows) : Vec<Real>(0);
-      transpose(square);
-      for (int i = 0; i < block.size; ++i) store(first + i * count + c, square[i], count - c);
-    }
-  });
+  const std::int64_t count = view.size[3];
+  for (std::int64_t c = 0; c < count; c += kRows) {
+    Vec<Real> square[kRows];
+    unroll<kRows>([&](auto i) { square[i] = load(columns + std::min(c + i, count - 1) * kRows); });
+    transpose(square);
+    with_stored<Real>(view.dtype, [&]<class Stored>(Stored) {
+      Stored* first = block.rows[0].template in<Stored>(view) + c;
+#pragma GCC unroll 1
+      for (int i = 0; i < block.size; ++i) store(first + i * count, square[i], count - c);
+    });
+  }
 }
 
 template <class Real>
@@ -119,8 +120,8 @@ void differentiate_points(const Args& args, dispatch::Context& context) {
       });
     }
     take_slopes(block, dots[worker]);
-    write_columns(block, block.pairs, 2 * block.points, args.grad_locations);
-    write_columns(block, block.weights, block.points, args.grad_weights);
+    write_columns(block, block.pairs, coordinates(args.grad_locations));
+    write_columns(block, block.weights, args.grad_weights);
   });
 }
 
@@ -147,15 +148,15 @@ PERCEPT_INLINE void spread(const PointBlock<Real>& block, int row, int begin, in
 }
 
 // One group's rows lie too far apart for the processor to foresee them.
-template <class Real, int Rank>
-PERCEPT_INLINE void prefetch_row(const dispatch::View<Rank>& view,
-                                 typename PointBlock<Real>::Row row, std::int64_t count) {
+template <class Row>
+PERCEPT_INLINE void prefetch_row(const dispatch::View<4>& view, const Row& row) {
   const std::int64_t bytes = element_size(view.dtype);
   const char* first =
       static_cast<const char*>(view.data) +
       (row.batch * view.stride[0] + row.query * view.stride[1] + row.group * view.stride[2]) *
           bytes;
-  for (std::int64_t at = 0; at < count * bytes; at += kCacheLine) __builtin_prefetch(first + at);
+  for (std::int64_t at = 0; at < view.size[3] * bytes; at += kCacheLine)
+    __builtin_prefetch(first + at);
 }
 
 template <class Real>
@@ -198,9 +199,9 @@ void differentiate_value(const Args& args, dispatch::Context& context) {
       for (int row = 0; row < block.size; ++row) {
         const typename PointBlock<Real>::Row next{batch, std::min(query + kRows + row, queries - 1),
                                                   group};
-        prefetch_row<Real>(args.locations, next, 2 * points);
-        prefetch_row<Real>(args.weights, next, points);
-        prefetch_row<Real>(args.grad, next, channels);
+        prefetch_row(coordinates(args.locations), next);
+        prefetch_row(args.weights, next);
+        prefetch_row(args.grad, next);
         read_gradient(args, extent, block.rows[row], grads[worker]);
         spread(block, row, levels.first_point[begin], levels.first_point[end], grads[worker],
                pitch);

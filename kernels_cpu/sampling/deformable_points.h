@@ -18,10 +18,9 @@ using Address = std::uintptr_t;
 // A load of a few elements is far slower than that of a vector, so it reads on within the tensor.
 class Extent {
  public:
-  template <int Rank>
-  explicit Extent(const dispatch::View<Rank>& view) {
+  explicit Extent(const dispatch::View<4>& view) {
     std::int64_t last = 0;
-    for (int dim = 0; dim < Rank; ++dim) last += (view.size[dim] - 1) * view.stride[dim];
+    for (int dim = 0; dim < 4; ++dim) last += (view.size[dim] - 1) * view.stride[dim];
     end_ = reinterpret_cast<Address>(view.data) + (last + 1) * element_size(view.dtype);
   }
 
@@ -43,6 +42,14 @@ class Extent {
 
   Address end_;
 };
+
+// [B, Q, G, P, 2] as [B, Q, G, 2 P].
+inline dispatch::View<4> coordinates(const dispatch::View<5>& pairs) {
+  return {pairs.data,
+          pairs.dtype,
+          {pairs.size[0], pairs.size[1], pairs.size[2], 2 * pairs.size[3]},
+          {pairs.stride[0], pairs.stride[1], pairs.stride[2], 1}};
+}
 
 // Cuts the channels into slabs that fit in registers, and calls body(first, vectors) for each. No
 // vectors stand for a last one that is not whole.
@@ -66,8 +73,8 @@ class PointBlock {
   struct Row {
     std::int64_t batch, query, group;
 
-    template <class T, int Rank>
-    T* in(const dispatch::View<Rank>& view) const {
+    template <class T>
+    T* in(const dispatch::View<4>& view) const {
       return view.template at<T>(batch, query, group);
     }
   };
@@ -98,6 +105,7 @@ class PointBlock {
     const std::int64_t queries = in.weights.size[1], groups = in.weights.size[2];
     size = static_cast<int>(std::min<std::int64_t>(count, kRows));
     Row row{first / groups / queries, first / groups % queries, first % groups};
+#pragma GCC unroll 1
     for (int i = 0; i < kRows; ++i) {
       rows[i] = row;
       if (i + 1 >= size || (row.group += step) < groups) continue;
@@ -109,7 +117,7 @@ class PointBlock {
   // Reads the points of the levels from `begin` to `end`.
   void read(int begin, int end) {
     const int first = in.levels.first_point[begin], last = in.levels.first_point[end];
-    read_columns(in.locations, 2 * first, 2 * last, pairs);
+    read_columns(coordinates(in.locations), 2 * first, 2 * last, pairs);
     read_columns(in.weights, in.softmax ? 0 : first, in.softmax ? points : last, weights);
     if (in.softmax) normalise();
   }
@@ -138,6 +146,7 @@ class PointBlock {
     const dispatch::View<4>& value = in.value;
     const std::int64_t bytes = element_size(value.dtype);
     Address origins[kRows];
+#pragma GCC unroll 1
     for (int i = 0; i < kRows; ++i) {
       origins[i] = reinterpret_cast<Address>(value.data) +
                    (rows[i].batch * value.stride[0] + rows[i].group * value.stride[2]) * bytes;
@@ -150,9 +159,9 @@ class PointBlock {
   Real* pair(int point, int axis) const { return pairs + (2 * point + axis) * kRows; }
   static int corner(int point, int k) { return (point * kCorners + k) * kRows; }
 
-  // NOLINTNEXTLINE(performance-no-int-to-ptr): addresses are computed in vectors
   template <class T>
   T* pixel(int index) const {
+    // NOLINTNEXTLINE(performance-no-int-to-ptr): addresses are computed in vectors
     return reinterpret_cast<T*>(corners[index]);
   }
 
@@ -168,15 +177,17 @@ class PointBlock {
   Address* const corners;
 
  private:
-  template <int Rank>
-  void read_columns(const dispatch::View<Rank>& view, int begin, int end, Real* columns) const {
+  [[gnu::noinline]] void read_columns(const dispatch::View<4>& view, int begin, int end,
+                                      Real* columns) const {
     const Extent extent(view);
     with_stored<Real>(view.dtype, [&]<class Stored>(Stored) {
       const Stored* sources[kRows];
+#pragma GCC unroll 1
       for (int i = 0; i < kRows; ++i) sources[i] = rows[i].template in<const Stored>(view);
       for (int c = begin; c < end; c += kRows) {
         V square[kRows];
-        unroll<kRows>([&](auto i) { square[i] = extent.load_at_least(sources[i] + c, end - c); });
+#pragma GCC unroll 1
+        for (int i = 0; i < kRows; ++i) square[i] = extent.load_at_least(sources[i] + c, end - c);
         transpose(square);
         unroll<kRows>([&](auto i) { store(columns + (c + i) * kRows, square[i]); });
       }
