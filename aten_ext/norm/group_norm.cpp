@@ -1,5 +1,6 @@
-// group_norm_act and its gradients. The moments come from an operator of their own, so that the
-// backward pass is given them. They have no gradient: that of x includes what passes through them.
+// group_norm_act and its gradients. Where the backward pass gains by being given the moments, they
+// come from an operator of their own. They have no gradient: that of x includes what passes through
+// them. Elsewhere they are an empty [N, groups, 0], and each pass measures what it needs.
 #include "ops/norm/group_norm.h"
 
 #include <ATen/core/LegacyTypeDispatch.h>
@@ -29,6 +30,7 @@ struct MeasuredGroupNorm : GroupNorm {
     Checks(kName).rank({"moments", moments}, 3, "[N, groups, 2]");
     GroupNorm op = *this;
     op.groups = moments.sym_size(1);
+    if (Tensors::known(moments.sym_size(2)) == 0) op.moments = {};
     return op;
   }
   void call(Call& binding) const { counted().call(binding); }
@@ -64,6 +66,20 @@ Gradients group_backward(const MeasuredGroupNorm& measured, const Viewable& grad
   return grads;
 }
 
+// For the backward pass. Sizes that are left open may be large.
+bool has_small_groups(const Tensor& x, const c10::SymInt& groups) {
+  const auto images = Tensors::known(x.sym_size(0)), channels = Tensors::known(x.sym_size(1));
+  const auto elements = Tensors::known(x.sym_numel()), count = Tensors::known(groups);
+  if (!images || !channels || !elements || !count || elements == 0) return false;
+  dispatch::GroupedMap map{
+      {nullptr, *Tensors::dtype(x), {*images, *channels, *elements / *images / *channels}, {}},
+      *count,
+      nullptr};
+  map.x.stride[1] = Tensors::known(x.sym_stride(1)).value_or(0);
+  return map.has_small_groups(
+      x.is_cuda() ? dispatch::DeviceType::kCuda : dispatch::DeviceType::kCpu, true);
+}
+
 Tensor measure_and_normalize(const Tensor& x, c10::SymInt groups, MaybeTensor weight,
                              MaybeTensor bias, double eps, string_view activation, double slope,
                              MaybeTensor residual, string_view last) {
@@ -72,8 +88,14 @@ Tensor measure_and_normalize(const Tensor& x, c10::SymInt groups, MaybeTensor we
       find_operator<Tensor(const Tensor&, const Tensor&, MaybeTensor, MaybeTensor, double,
                            string_view, double, MaybeTensor, string_view)>(
           "percept::_group_norm_act");
-  Checks(group_norm::kName).exists({"x", x}, "[N, C, ...]");
-  const Tensor moments = measure.call(x, std::move(groups));
+  auto shape = group_norm::checked_moments_shape<Tensors>(x, groups);
+  shape[2] = 0;
+  const auto learns = [](MaybeTensor tensor) { return tensor && tensor->requires_grad(); };
+  const bool records = at::GradMode::is_enabled() &&
+                       (x.requires_grad() || learns(weight) || learns(bias) || learns(residual));
+  const Tensor moments = records && !has_small_groups(x, groups)
+                             ? measure.call(x, std::move(groups))
+                             : x.new_empty_symint(shape, x.options().dtype(at::kDouble));
   return normalize.call(x, moments, weight, bias, eps, activation, slope, residual, last);
 }
 

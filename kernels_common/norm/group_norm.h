@@ -3,8 +3,9 @@
 //   z = (x - mean) / sqrt(variance + eps) * weight + bias
 //   out = residual_activation(activation(z) + residual)
 //
-// Each direction reads its tensors twice, first for two sums in each channel. Those are taken in
-// *shares*, which depend on an image's shape and layout alone, and are joined in order in double.
+// A small group is taken whole, in the cache or in registers. With others, each direction reads its
+// tensors twice, first for two sums in each channel. Those are taken in *shares*, which depend on
+// an image's shape and layout alone, and are joined in order in double.
 #pragma once
 
 #include <cmath>
@@ -26,12 +27,23 @@ struct alignas(16) TwoSums {
   }
 };
 
+// From a group's sums of x - origin and of its square. NaN stays NaN.
+PERCEPT_HOST_DEVICE inline Moments moments_from(TwoSums sums, double group_size, double origin) {
+  const double mean = sums.first / group_size;
+  const double variance = sums.second / group_size - mean * mean;
+  return {origin + mean, variance < 0 ? 0 : variance};
+}
+
+// A CUDA block holds a small group: this many elements in each thread, or half as many doubles.
+// The backward pass needs twice the registers.
+inline constexpr int kHeldByAThread = 8, kForwardThreads = 1024, kBackwardThreads = 512;
+
 // All [N, C, P] views of a call have one type and the same strides, and are not empty. They are
 // stored without gaps, in that order or as [N, P, C].
 struct GroupedMap {
   View<3> x;
   std::int64_t groups;
-  Moments* moments;  // [N, groups]
+  Moments* moments;  // [N, groups]; if the groups are small, null has a kernel measure them
 
   PERCEPT_HOST_DEVICE std::int64_t images() const { return x.size[0]; }
   PERCEPT_HOST_DEVICE std::int64_t channels() const { return x.size[1]; }
@@ -40,11 +52,18 @@ struct GroupedMap {
   PERCEPT_HOST_DEVICE std::int64_t per_group() const { return channels() / groups; }
   PERCEPT_HOST_DEVICE double group_size() const { return double(per_group() * pixels()); }
 
-  // From a group's sums of x - origin and of its square. NaN stays NaN.
-  PERCEPT_HOST_DEVICE Moments moments_from(TwoSums sums, double origin) const {
-    const double mean = sums.first / group_size();
-    const double variance = sums.second / group_size() - mean * mean;
-    return {origin + mean, variance < 0 ? 0 : variance};
+  // The batch has no say, so that an image's result does not depend on it.
+  bool has_small_groups(DeviceType device, bool backward) const {
+    const std::int64_t size = per_group() * pixels();
+    if (device == DeviceType::kCpu) {
+      // Planes that are too short to outweigh a share's sums, or a group that fits the L2 cache.
+      return pixels() <= 1024 ? size <= 1 << 20 : !channels_last() && size <= 1 << 18;
+    }
+    // Narrow groups of a channels-last map waste most of each sector, unless a block has many.
+    const int bytes = element_size(x.dtype);
+    if (channels_last() && per_group() * bytes < 32 && pixels() > 64) return false;
+    const int held = (backward ? kBackwardThreads : kForwardThreads) * kHeldByAThread;
+    return size <= held / (bytes == 8 ? 2 : 1) && channels() * pixels() < 1 << 30;
   }
 };
 

@@ -35,6 +35,37 @@ Vec<Real> read_channels(const dispatch::View<1>& values, std::int64_t first, Rea
   return result;
 }
 
+// A copy of all, each `repeats` times in a row, which are no more than a vector.
+template <class Real>
+[[gnu::noinline]] const Real* channel_values(const dispatch::View<1>& values, std::int64_t channels,
+                                             std::int64_t repeats, Real if_absent,
+                                             dispatch::Context& context) {
+  Real* copy = context.scratch<Real>((channels + kLanes<Real>)*repeats + 2 * kLanes<Real>);
+  for (std::int64_t c = 0; c < channels + kLanes<Real>; c += kLanes<Real>) {
+    Real lanes[kLanes<Real>];
+    store(repeats == 1 ? copy + c : lanes,
+          c < channels ? read_channels<Real>(values, c, if_absent) : Vec<Real>(0));
+    for (std::int64_t i = 0; repeats > 1 && i < kLanes<Real> && c + i <= channels; ++i)
+      store(copy + (c + i) * repeats, Vec<Real>(lanes[i]));
+  }
+  return copy;
+}
+
+// Sets `count` channels from `first` on, unless `values` is absent.
+[[gnu::noinline]] inline void write_channels(const dispatch::View<1>& values, std::int64_t first,
+                                             std::int64_t count, const double* sums) {
+  if (!values) return;
+  with_stored(values.dtype, [&]<class Stored>(Stored) {
+    using Real = RealOf<Stored>;
+    for (std::int64_t c = 0; c < count; c += kLanes<Real>) {
+      Real lanes[kLanes<Real>] = {};
+      const auto narrow = [&](std::int64_t some) { std::copy_n(sums + c, some, lanes); };
+      count - c >= kLanes<Real> ? narrow(kLanes<Real>) : narrow(count - c);
+      store(values.at<Stored>(first + c), load(lanes), count - c, values.stride[0]);
+    }
+  });
+}
+
 template <class Real>
 Vec<Real> inverse_deviations(const dispatch::BatchNormInputs& in, std::int64_t first) {
   return Vec<Real>(1) /

@@ -1,4 +1,4 @@
-// How the CPU group norm goes through its tensors.
+// How the CPU group norm goes through large groups.
 //
 // A task is a share: consecutive elements of one plane, or of one channels-last image. It is read
 // as rows of whole vectors, in which a column is always the same channel. A stack is one vector's
@@ -148,16 +148,5 @@ class ColumnCoefficients {
  private:
   Real *centres_, *scales_, *biases_;
 };
-
-// A copy of `values`, which may be of any type or absent.
-template <class Real>
-const Real* channel_values(const dispatch::View<1>& values, std::int64_t channels, Real if_absent,
-                           dispatch::Context& context) {
-  Real* copy = context.scratch<Real>(channels + kLanes<Real>);
-  for (std::int64_t c = 0; c < channels; c += kLanes<Real>) {
-    store(copy + c, read_channels<Real>(values, c, if_absent));
-  }
-  return copy;
-}
 
 }  // namespace percept::cpu

@@ -7,6 +7,7 @@
 
 #include "dispatch/arithmetic.h"
 #include "kernels_cuda/norm/affine.cuh"
+#include "kernels_cuda/norm/channel_sums.cuh"
 #include "kernels_cuda/ptx.cuh"
 #include "kernels_cuda/runtime.cuh"
 
@@ -23,9 +24,8 @@ constexpr int kPerThread = 64;  // short enough to sum in float
 struct GradParams : dispatch::BatchNormBackwardArgs {
   int across;  // channels in a block: 32 or 1
   Extent channel_blocks;
-  std::int64_t shares;
   std::int64_t rows_ahead, inner_ahead;  // from one of a thread's elements to the next
-  double2* sums;                         // [shares, C] of (weight, bias), if either is wanted
+  ChannelSums sums;
 };
 
 template <class T>
@@ -72,7 +72,7 @@ __global__ void __launch_bounds__(kThreads) grad_kernel(const __grid_constant__ 
     }
     weight *= affine.inverse_deviation;
   }
-  if (p.sums == nullptr) return;
+  if (!p.sums.are_wanted()) return;
 
   if (by_planes) weight = sum_lanes<kWarp>(weight), bias = sum_lanes<kWarp>(bias);
   auto* shared = reinterpret_cast<double2*>(shared_memory());
@@ -81,43 +81,23 @@ __global__ void __launch_bounds__(kThreads) grad_kernel(const __grid_constant__ 
   if (threadIdx.x >= p.across || channel >= p.channels()) return;
   double2 sum{};
   for (int i = lane; i < kThreads; i += kWarp) sum.x += shared[i].x, sum.y += shared[i].y;
-  p.sums[share * p.channels() + channel] = sum;
-}
-
-// A warp per channel.
-__global__ void __launch_bounds__(kThreads) sums_kernel(const __grid_constant__ GradParams p) {
-  const std::int64_t channel = global_thread() / kWarp;
-  if (channel >= p.channels()) return;
-  double weight = 0, bias = 0;
-  for (std::int64_t share = threadIdx.x % kWarp; share < p.shares; share += kWarp) {
-    const double2 sum = p.sums[share * p.channels() + channel];
-    weight += sum.x, bias += sum.y;
-  }
-  weight = sum_lanes<kWarp>(weight), bias = sum_lanes<kWarp>(bias);
-  if (threadIdx.x % kWarp != 0) return;
-  if (p.grad_weight) write_element(p.grad_weight, channel, weight);
-  if (p.grad_bias) write_element(p.grad_bias, channel, bias);
+  p.sums.leave(share, channel, sum);
 }
 
 void batch_norm_backward(const dispatch::BatchNormBackwardArgs& args, dispatch::Context& context) {
   const int across = args.inner() == 1 ? kWarp : 1, along = kThreads / across;
-  GradParams params{args,
-                    across,
-                    ceil_div(args.channels(), across),
-                    ceil_div(args.outer() * args.inner(), along * kPerThread),
-                    along / args.inner(),
-                    along % args.inner(),
-                    nullptr};
-  if (args.grad_weight || args.grad_bias) {
-    params.sums = context.scratch<double2>(params.shares * args.channels());
-  }
+  const std::int64_t shares = ceil_div(args.outer() * args.inner(), along * kPerThread);
+  const GradParams params{args,
+                          across,
+                          ceil_div(args.channels(), across),
+                          along / args.inner(),
+                          along % args.inner(),
+                          {args, shares, context}};
   with_stored(args.x.dtype, [&]<class T>(T) {
     launch(context, grad_kernel<T>,
-           {params.shares * params.channel_blocks, kThreads, kThreads * sizeof(double2)}, params);
+           {shares * params.channel_blocks, kThreads, kThreads * sizeof(double2)}, params);
   });
-  if (params.sums != nullptr) {
-    launch(context, sums_kernel, {ceil_div(args.channels(), kWarps), kThreads}, params);
-  }
+  add_shares(params.sums, context);
 }
 
 }  // namespace

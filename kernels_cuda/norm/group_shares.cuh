@@ -1,4 +1,4 @@
-// How the CUDA group norm goes through its tensors.
+// How the CUDA group norm goes through large groups.
 //
 // An image is a matrix of 16-byte vectors whose columns are the channels: several to a vector if
 // they are last in memory, else one. A block takes a share of the rows of some columns, with its

@@ -23,13 +23,14 @@ View<3> by_pixel(const AnyView& dense) {
 }
 
 dispatch::GroupNormInputs kernel_inputs(Context& context, const AnyView& layout, const Inputs& in,
-                                        const Params& params) {
-  const View<3> moments =
-      in.moments ? dense_as(context, DType::kFloat64, in.moments)
-                 : scratch_view(context, DType::kFloat64, Shape<3>{in.x.size[0], params.groups, 2});
-  const dispatch::GroupedMap map{by_pixel(arranged_like(context, layout, in.x)), params.groups,
-                                 moments.at<dispatch::Moments>()};
-  if (!in.moments) dispatch::group_moments_stub(context, map);
+                                        const Params& params, bool backward) {
+  dispatch::GroupedMap map{by_pixel(arranged_like(context, layout, in.x)), params.groups, nullptr};
+  if (in.moments) {
+    map.moments = dense_as(context, DType::kFloat64, in.moments).at<dispatch::Moments>();
+  } else if (!map.has_small_groups(context.device, backward)) {
+    map.moments = context.scratch<dispatch::Moments>(map.images() * map.groups);
+    dispatch::group_moments_stub(context, map);
+  }
   return {map,
           by_pixel(arranged_like(context, layout, in.residual)),
           in.weight,
@@ -66,7 +67,8 @@ void run(Context& context, const Inputs& in, const AnyView& out, const Params& p
                {"moments", in.moments}});
 
   const AnyView layout = layout_for(in.x), place = place_like(context, layout, out);
-  dispatch::group_norm_stub(context, {kernel_inputs(context, layout, in, params), by_pixel(place)});
+  dispatch::group_norm_stub(context,
+                            {kernel_inputs(context, layout, in, params, false), by_pixel(place)});
   copy_unless_same(context, place, out);
 }
 

@@ -74,6 +74,6 @@ AnyView layout_for(const AnyView& x);
 View<3> by_pixel(const AnyView& dense);
 
 dispatch::GroupNormInputs kernel_inputs(Context& context, const AnyView& layout, const Inputs& in,
-                                        const Params& params);
+                                        const Params& params, bool backward);
 
 }  // namespace percept::ops::group_norm_act

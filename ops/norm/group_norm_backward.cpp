@@ -26,9 +26,9 @@ void backward(Context& context, const AnyView& grad, const Inputs& in, const Gra
   const AnyView layout = layout_for(in.x), of_x = place_like(context, layout, grads.x),
                 of_residual = place_like(context, layout, grads.residual);
   dispatch::group_norm_backward_stub(
-      context,
-      {kernel_inputs(context, layout, in, params), by_pixel(arranged_like(context, layout, grad)),
-       by_pixel(of_x), by_pixel(of_residual), grads.weight, grads.bias});
+      context, {kernel_inputs(context, layout, in, params, true),
+                by_pixel(arranged_like(context, layout, grad)), by_pixel(of_x),
+                by_pixel(of_residual), grads.weight, grads.bias});
   copy_unless_same(context, of_x, grads.x);
   copy_unless_same(context, of_residual, grads.residual);
 }

@@ -15,7 +15,7 @@ struct Problem {
   DType dtype;
   Layout layout;
   Activation activation, residual_activation;
-  bool has_residual;
+  bool has_residual, gives_moments;
 };
 
 // Each element's mean of term(n, c, i) over its group.
@@ -74,17 +74,18 @@ void check(const Problem& problem) {
   const DeviceArray sums[] = {{channels, dtype}, {channels, dtype}};
   const dispatch::GroupedMap map{data[0].view<3>(), problem.groups,
                                  moments.view<3>().at<dispatch::Moments>()};
-  const dispatch::GroupNormInputs inputs{
-      map,
-      problem.has_residual ? data[1].view<3>() : dispatch::View<3>{},
-      values[0].view<1>(),
-      values[1].view<1>(),
-      kEps,
-      problem.activation,
-      problem.residual_activation,
-      kSlope};
+  dispatch::GroupNormInputs inputs{map,
+                                   problem.has_residual ? data[1].view<3>() : dispatch::View<3>{},
+                                   values[0].view<1>(),
+                                   values[1].view<1>(),
+                                   kEps,
+                                   problem.activation,
+                                   problem.residual_activation,
+                                   kSlope};
   TestContext context;
   dispatch::group_moments_stub(context, map);
+  if (!problem.gives_moments && map.has_small_groups(context.device, true))
+    inputs.moments = nullptr;
   dispatch::group_norm_stub(context, {inputs, results[0].view<3>()});
   EXPECT_STREQ(context.served_by, expected_kernel());
   dispatch::group_norm_backward_stub(
@@ -100,14 +101,16 @@ void check(const Problem& problem) {
 TEST(GroupNorm, MatchesTheReference) {
   const std::pair<Shape, std::int64_t> sizes[] = {
       {{3, 6, 1}, 1},    {{2, 5, 49}, 5},    {{2, 24, 40}, 3},    {{1, 96, 400}, 96},
-      {{1, 531, 13}, 9}, {{1, 280, 16}, 70}, {{1, 3, 11'001}, 3}, {{1, 2, 33'000}, 1}};
+      {{1, 531, 13}, 9}, {{1, 280, 16}, 70}, {{1, 3, 11'001}, 3}, {{1, 2, 33'000}, 1},
+      {{300, 24, 1}, 1}, {{70, 12, 4}, 12},  {{9, 640, 4}, 20},   {{5, 128, 49}, 2},
+      {{2, 64, 100}, 1}, {{1, 192, 200}, 8}, {{1, 2, 131'080}, 1}};
   int turn = 0;
   for (const auto& [shape, groups] : sizes) {
     for (const Layout layout : {Layout::kContiguous, Layout::kChannelsLast}) {
       for (const DType dtype : kAllTypes) {
         SCOPED_TRACE(testing::PrintToString(shape) + " turn " + std::to_string(turn));
         check({shape, groups, dtype, layout, static_cast<Activation>(turn % 4),
-               static_cast<Activation>(turn / 3 % 4), turn % 3 != 0});
+               static_cast<Activation>(turn / 3 % 4), turn % 3 != 0, turn % 5 == 0});
         ++turn;
       }
       ++turn;  // so that each type meets each activation

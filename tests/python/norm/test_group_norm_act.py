@@ -36,6 +36,8 @@ def check(x, groups, **options):
     ("shape", "groups"),
     [
         ((9, 40), 2),
+        ((700, 200), 1),  # several bands of images
+        ((37, 1000, 2, 2), 25),  # several slabs
         ((3, 40, 16), 40),
         ((2, 17, 7, 7), 1),
         ((2, 24, 4, 5, 6), 3),
@@ -62,16 +64,18 @@ def test_it_is_pytorchs_group_norm_and_instance_norm(device):
 @both_layouts
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float16], ids=str)
 @pytest.mark.parametrize("groups", [2, 16])
-def test_a_mean_of_a_thousand_deviations(backend, arrange, dtype, groups):
-    x = arrange((1000 + torch.randn(2, 16, 64, 72)).to(backend, dtype))
+@pytest.mark.parametrize("plane", [(64, 72), (7, 7)], ids=str)
+def test_a_mean_of_a_thousand_deviations(backend, arrange, dtype, groups, plane):
+    x = arrange((1000 + torch.randn(2, 16, *plane)).to(backend, dtype))
     check(x, groups, activation="silu")
 
 
 @both_layouts
-def test_a_first_element_far_from_the_others(backend, arrange):
-    x = torch.randn(1, 8, 200, 200, device=backend)
-    x[:, :, 0, 0] = 1e4
-    check(arrange(x), 8)
+@pytest.mark.parametrize(("side", "groups"), [(200, 8), (20, 1)])
+def test_a_first_element_far_from_the_others(backend, arrange, side, groups):
+    x = torch.randn(1, 8, side, side, device=backend)
+    x[:, :groups, 0, 0] = 1e4
+    check(arrange(x), groups)
 
 
 @both_layouts
@@ -91,8 +95,9 @@ def test_what_is_not_finite_spoils_its_group_alone(backend, arrange, poison):
 
 
 @both_layouts
-def test_bits_depend_on_neither_the_threads_nor_the_batch(backend, arrange):
-    x, residual, grad = map(arrange, torch.randn(3, 3, 8, 96, 100, device=backend))
+@pytest.mark.parametrize("shape", [(3, 8, 96, 100), (400, 8, 7, 7), (3000, 8, 1, 3)], ids=str)
+def test_bits_depend_on_neither_the_threads_nor_the_batch(backend, arrange, shape):
+    x, residual, grad = map(arrange, torch.randn(3, *shape, device=backend))
     weight, bias = torch.randn(2, 8, device=backend)
 
     def work():
@@ -100,8 +105,20 @@ def test_bits_depend_on_neither_the_threads_nor_the_batch(backend, arrange):
 
     first, *others = at_thread_counts(work)
     assert all(all(map(torch.equal, first, other)) for other in others)
-    alone = tp.group_norm_act(x[2:], 4, weight, bias, residual=residual[2:], activation="relu")
-    assert torch.equal(alone, first[0][2:])
+    alone = tp.group_norm_act(x[-1:], 4, weight, bias, residual=residual[-1:], activation="relu")
+    assert torch.equal(alone, first[0][-1:])
+
+
+@both_layouts
+@pytest.mark.parametrize("dtype", TOLERANCE, ids=str)
+def test_moments_that_are_measured_apart_give_the_same_bits(backend, arrange, dtype):
+    """Stored programs have these two operators."""
+    x = arrange(3 + torch.randn(3, 24, 5, 7).to(backend, dtype))
+    moments = torch.ops.percept._group_moments(x, 3)
+    rest = None, None, 1e-5, "none", 0.01, None, "none"
+    assert torch.equal(
+        torch.ops.percept._group_norm_act(x, moments, *rest), tp.group_norm_act(x, 3)
+    )
 
 
 @pytest.mark.parametrize("given", list(itertools.product([False, True], repeat=3)), ids=str)
