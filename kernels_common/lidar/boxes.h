@@ -3,7 +3,11 @@
 // In the smaller box's frame, clamping the other's outline into it gives the outline of their
 // intersection. That area is an integral along four edges, with no vertex to find and no case to
 // tell apart, so it is continuous in the inputs: identical, touching and parallel boxes are
-// ordinary. All is in double, so that rounding to float32 gives every backend the same answer.
+// ordinary. Overlaps are in double, so that rounding to float32 gives every backend the same
+// answer.
+//
+// Most GPUs run double at a 32nd of float's speed or less. So they find the near pairs among rough
+// boxes, and suppression takes an overlap in double only where that in float is too close to call.
 #pragma once
 
 #include <algorithm>
@@ -27,7 +31,7 @@ PERCEPT_HOST_DEVICE double element(const View<Rank>& view, const Read& read, Ind
   return read(View<1>{view.data, view.dtype, {0}, {1}}, offset);
 }
 
-// V is a double, or a vector of them.
+// V is a double, a vector of them, or a float.
 template <class V>
 struct Box {
   V x, y, reach;  // a circle around it; x is NaN if it has no area
@@ -72,6 +76,22 @@ PERCEPT_HOST_DEVICE Box<double> box_from(const At& at) {
           std::cos(yaw),          std::sin(yaw)};
 }
 
+// In float, with a circle that is wider by what the rounding moves it. So boxes that are near stay
+// so.
+PERCEPT_HOST_DEVICE inline Box<float> rough(const Box<double>& box) {
+  // Nothing is so far that its square overflows, or so small that it underflows. NaN stays NaN.
+  const auto within = [](float at) { return at > 1e18F ? 1e18F : at < -1e18F ? -1e18F : at; };
+  const float x = within(float(box.x)), y = within(float(box.y));
+  const float reach = float(box.reach) * (1 + 0x1p-20F) + (std::fabs(x) + std::fabs(y)) * 0x1p-22F;
+  return {x,
+          y,
+          reach + 1e-18F,
+          float(box.half_length),
+          float(box.half_width),
+          float(box.cos),
+          float(box.sin)};
+}
+
 // For boxes that are near.
 template <class V>
 PERCEPT_HOST_DEVICE __attribute__((always_inline)) inline V iou_of(const Box<V>& first,
@@ -80,7 +100,8 @@ PERCEPT_HOST_DEVICE __attribute__((always_inline)) inline V iou_of(const Box<V>&
   // Rounding errors grow with the frame's box, and would swamp a tiny one in a large one's frame.
   const auto is_smaller = first.area() <= second.area();
   const Box<V> a = either(is_smaller, first, second), b = either(is_smaller, second, first);
-  const V zero(0), one(1), tiny(1e-150), w = a.half_length, h = a.half_width;
+  constexpr bool kIsFloat = std::is_same_v<V, float>;
+  const V zero(0), one(1), tiny(kIsFloat ? 1e-18 : 1e-150), w = a.half_length, h = a.half_width;
   const auto within = [](V value, V limit) { return min(max(value, -limit), limit); };
   const auto share = [&](V value) { return min(max(value, zero), one); };
 
@@ -106,12 +127,27 @@ PERCEPT_HOST_DEVICE __attribute__((always_inline)) inline V iou_of(const Box<V>&
                      edge(x - along_x, y - along_y, -across_x, -across_y) +
                      edge(x - across_x, y - across_y, along_x, along_y);
 
+  if constexpr (kIsFloat) return integral / (a.area() + b.area() - integral);
+
   // Within rounding errors of none or all of `a`, it is just that: a touch gives 0, and a twin 1.
   const V whole = a.area(), error = min(V(0x1p-46) * (a.reach + b.reach) * (w + h), whole * V(0.5));
   const V common =
       either(integral < error, zero, either(integral > whole - error, whole, integral));
   return share(common / max(b.area() + (whole - common), tiny));
 }
+
+// An overlap in float, and how far the exact one may be from it. That may be NaN or infinite.
+struct RoughIou {
+  float value, error;
+
+  // The second centre less the first comes from the exact boxes, which may be far from the origin.
+  PERCEPT_HOST_DEVICE RoughIou(Box<float> first, Box<float> second, float dx, float dy) {
+    first.x = first.y = 0, second.x = dx, second.y = dy;
+    const float reach = first.reach + second.reach, area = std::max(first.area(), second.area());
+    value = iou_of(first, second);
+    error = reach < 1e9F && area > 1e-12F ? 0x1p-15F * reach * reach / area : INFINITY;
+  }
+};
 
 struct BoxIouArgs {
   const double *a, *b;  // [N, 5] and [M, 5]

@@ -34,7 +34,8 @@ struct DecodeArgs {
     return std::uint64_t{ordered} << 32 | ~static_cast<std::uint32_t>(index);
   }
 
-  // read(view, index) and write(view, index, value) convert from and to double.
+  // read(view, index) and write(view, index, value) convert from and to double, in which
+  // the backends' exp and atan2 round to the same float. Only the best few cells come here.
   template <class Read, class Write>
   PERCEPT_HOST_DEVICE void decode(std::int64_t item, int place, std::uint64_t rank,
                                   const Read& read, const Write& write) const {

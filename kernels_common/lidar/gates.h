@@ -9,7 +9,8 @@
 namespace percept::dispatch {
 
 // Copies a heat map with NaN for the candidates that fail a gate. An item is a cell. The bars are
-// logits and squares, so that no backend's exp or sqrt decides.
+// logits and squares, so that no backend's exp or sqrt decides, and the squares are in double so
+// that fusing them with their sum does not either.
 struct GatesArgs {
   static constexpr int kMostClasses = 32, kMostBins = 8, kCost = 64;
 

@@ -8,9 +8,20 @@
 
 namespace percept::dispatch {
 
-// Appends xyz less the pillar's mean, and less its cell's centre. Both are taken in double, which
-// keeps the digits of a cloud far from the origin.
+// A place as a number near it and the rest, which keeps the digits of a cloud far from the origin.
+template <class Real>
+struct Landmark {
+  Real near, rest;
+
+  PERCEPT_HOST_DEVICE Real offset_of(Real position) const { return position - near - rest; }
+};
+
+// Appends xyz less the pillar's mean, and less its cell's centre. The mean is summed around the
+// first point, in kPartialSums sums that take the points in turn and are then joined as a tree of
+// neighbours. Every backend keeps that order, and so gives the same bits.
 struct PillarFeaturesArgs {
+  static constexpr int kPartialSums = 8;
+
   View<3> voxels, out;         // contiguous, float32 or float64: [V, P, F] and [V, P, F + 5 or 6]
   const std::int32_t* coords;  // [V, 3] as (z, y, x)
   const std::int32_t* counts;  // clamped to 0 to P
@@ -21,8 +32,11 @@ struct PillarFeaturesArgs {
     const int given = counts[pillar], most = static_cast<int>(voxels.size[1]);
     return given < 0 ? 0 : given < most ? given : most;
   }
-  PERCEPT_HOST_DEVICE double centre(std::int64_t pillar, int axis) const {
-    return low[axis] + (coords[3 * pillar + 2 - axis] + 0.5) * step[axis];
+  // A float holds neither the grid's corner nor its step.
+  template <class Real>
+  PERCEPT_HOST_DEVICE Landmark<Real> centre(std::int64_t pillar, int axis) const {
+    const double exact = low[axis] + (coords[3 * pillar + 2 - axis] + 0.5) * step[axis];
+    return {static_cast<Real>(exact), static_cast<Real>(exact - static_cast<Real>(exact))};
   }
 };
 

@@ -9,8 +9,8 @@
 
 namespace percept::dispatch {
 
-// An item is a point. The products of two floats are exact in double, so a backend that fuses them
-// with the sums gives the same bits.
+// An item is a point. It is moved in double, so that a pose that cancels a far position leaves all
+// the digits. The products of two floats are exact there, so fusing them changes no bit.
 struct SweepsArgs {
   static constexpr int kMost = 16, kCost = 16;
 

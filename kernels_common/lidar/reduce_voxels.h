@@ -1,5 +1,5 @@
 // Dynamic voxels: the points that share a row of coordinates, however many they are. A stable sort
-// makes each voxel a run of points, which one item then goes through in order. So every backend
+// makes each voxel a run of points, which a kernel then goes through in order. So every backend
 // gives the same bits.
 #pragma once
 
@@ -89,49 +89,13 @@ struct LabelVoxelsArgs {
   }
 };
 
-// An item is a channel of a row of the result.
+// A maximum is that of the first largest point, or of the first NaN. Sums are in double, since a
+// float would lose the digits of points far from the origin.
 struct ReduceVoxelsArgs {
-  static constexpr int kCost = 32;
-
   VoxelRuns runs;
   View<2> features, reduced;  // [points, C] and [rows, C], contiguous, float32 or float64
   bool is_max, is_mean;       // or else a sum
   View<2> grad_features;      // if given, it holds zeros, and gets the gradient that is `reduced`
-
-  PERCEPT_HOST_DEVICE std::int64_t count() const { return reduced.size[0] * reduced.size[1]; }
-
-  template <class Read>
-  PERCEPT_HOST_DEVICE void operator()(std::int64_t index, const Read&) const {
-    reduced.dtype == DType::kFloat64 ? reduce<double>(index) : reduce<float>(index);
-  }
-
-  template <class Real>
-  PERCEPT_HOST_DEVICE void reduce(std::int64_t index) const {
-    const std::int64_t channels = reduced.size[1], channel = index % channels;
-    const VoxelRuns::Run run = runs.run_of(index / channels);
-    const auto of_point = [&](const View<2>& rows, int point) -> Real& {
-      return static_cast<Real*>(rows.data)[point * channels + channel];
-    };
-    Real& result = static_cast<Real*>(reduced.data)[index];
-    if (run.length == 0) {
-      if (!grad_features) result = 0;
-    } else if (is_max) {
-      int first = run.points[0];  // of the largest, or of the NaNs
-      Real largest = of_point(features, first);
-      run.for_each([&](int point) {
-        const Real value = of_point(features, point);
-        if (!std::isnan(largest) && !(value <= largest)) largest = value, first = point;
-      });
-      grad_features ? of_point(grad_features, first) = result : result = largest;
-    } else if (const double divisor = is_mean ? run.length : 1; grad_features) {
-      const auto share = static_cast<Real>(result / divisor);
-      run.for_each([&](int point) { of_point(grad_features, point) = share; });
-    } else {
-      double sum = 0;  // a float would lose the digits of points far from the origin
-      run.for_each([&](int point) { sum += of_point(features, point); });
-      result = static_cast<Real>(sum / divisor);
-    }
-  }
 };
 
 PERCEPT_DECLARE_STUB(find_runs_stub, FindRunsArgs);

@@ -11,6 +11,7 @@ namespace percept::dispatch {
 struct Solid {
   Box<double> base;
   double bottom, top;
+  Box<float> rough_base = {};  // rules most pairs out without double
 
   PERCEPT_HOST_DEVICE double volume() const { return base.area() * (top - bottom); }
 };
@@ -34,6 +35,7 @@ struct SolidsArgs {
                 }),
                 at(2) - at(5) / 2, at(2) + at(5) / 2};
     if (!(solid.top > solid.bottom && std::isfinite(solid.top - solid.bottom))) solid.base.x = NAN;
+    solid.rough_base = rough(solid.base);
     solids[index] = solid;
   }
 };
@@ -53,7 +55,7 @@ struct SolidIouArgs {
     const Solid &first = a[columns > 0 ? index / columns : index],
                 &second = b[columns > 0 ? index % columns : index];
     out[index] = 0;
-    if (!first.base.is_near(second.base)) return;
+    if (!first.rough_base.is_near(second.rough_base) || !first.base.is_near(second.base)) return;
     const double height = std::min(first.top, second.top) - std::max(first.bottom, second.bottom);
     if (height <= 0) return;
     const double from_above = iou_of(first.base, second.base);
@@ -81,7 +83,9 @@ struct PointsInBoxesArgs {
     const double x = element(points, read, item, point, 0),
                  y = element(points, read, item, point, 1),
                  z = element(points, read, item, point, 2);
+    const Box<float> spot = rough({x, y, 0, 0, 0, 0, 0});
     const auto holds = [&](const Solid& solid) {
+      if (!spot.is_near(solid.rough_base)) return false;
       const Box<double>& box = solid.base;
       const double dx = x - box.x, dy = y - box.y;
       return dx * dx + dy * dy <= box.reach * box.reach && z >= solid.bottom && z <= solid.top &&

@@ -12,6 +12,7 @@
 #include <span>
 #include <utility>
 
+#include "kernels_cpu/lidar/districts.h"
 #include "kernels_cpu/storage.h"
 #include "kernels_cpu/tasks.h"
 
@@ -119,49 +120,6 @@ void box_iou(const dispatch::BoxIouArgs& args, dispatch::Context& context) {
   });
 }
 
-// Equal squares over the boxes, so many that a typical one keeps a few vectors of them.
-class Districts {
- public:
-  Districts(const Box* boxes, int count) {
-    double high[2] = {-HUGE_VAL, -HUGE_VAL};
-    for (const Box& box : std::span(boxes, count)) {
-      if (!std::isfinite(box.x + box.y)) continue;
-      low_[0] = std::min(low_[0], box.x), high[0] = std::max(high[0], box.x);
-      low_[1] = std::min(low_[1], box.y), high[1] = std::max(high[1], box.y);
-      longest_reach_ = std::max(longest_reach_, box.reach);
-    }
-    side_ = 1 + static_cast<int>(std::sqrt(count / kBoxes));
-    per_unit_ =
-        1 / std::max(std::max(high[0] - low_[0], high[1] - low_[1]) / side_, 2 * longest_reach_);
-  }
-
-  int count() const { return side_ * side_; }
-  int of(const Box& box) const { return along(1, box.y) * side_ + along(0, box.x); }
-
-  // Whether found(district) for any that could hold a box near this one.
-  template <class Found>
-  bool any_around(const Box& box, const Found& found) const {
-    const double reach = (box.reach + longest_reach_) * (1 + 1e-9);
-    for (int y = along(1, box.y - reach); y <= along(1, box.y + reach); ++y) {
-      for (int x = along(0, box.x - reach); x <= along(0, box.x + reach); ++x) {
-        if (found(y * side_ + x)) return true;
-      }
-    }
-    return false;
-  }
-
- private:
-  static constexpr int kBoxes = 512;  // before suppression
-
-  int along(int axis, double position) const {
-    const double place = (position - low_[axis]) * per_unit_;
-    return place > 0 ? static_cast<int>(std::min<double>(place, side_ - 1)) : 0;  // NaN too
-  }
-
-  double low_[2] = {HUGE_VAL, HUGE_VAL}, longest_reach_ = 0, per_unit_;
-  int side_;
-};
-
 void nms(const dispatch::NmsArgs& args, dispatch::Context& context) {
   constexpr int kBatch = 256;
   const int count = args.count();
@@ -174,10 +132,11 @@ void nms(const dispatch::NmsArgs& args, dispatch::Context& context) {
   struct Part {
     int begin, settled, end;
   };
-  const Districts districts(boxes, count);
+  const Districts districts(std::span(boxes, count), context);
+  int* homes = context.scratch<int>(count);
   const std::span parts(context.scratch<Part>(districts.count()), districts.count());
   std::ranges::fill(parts, Part{});
-  for (int i = 0; i < count; ++i) ++parts[districts.of(boxes[i])].end;
+  for (int i = 0; i < count; ++i) ++parts[homes[i] = districts.of(boxes[i])].end;
   for (int begin = 0; Part & part : parts) begin += std::exchange(part, {begin, begin, begin}).end;
 
   const BoxList kept(count, context);
@@ -188,7 +147,7 @@ void nms(const dispatch::NmsArgs& args, dispatch::Context& context) {
              args.labels[indices[other]] == args.labels[args.order[place]];
     };
     const auto box = broadcast(boxes[place]);
-    return districts.any_around(boxes[place], [&](int district) {
+    return districts.any_around(boxes[place], homes[place], [&](int district) {
       const Part& part = parts[district];
       if (!args.has_boxes()) return kept.any_near(box, part.*from, part.end, is_rival);
       return kept.any_overlap(box, part.*from, part.end, is_rival,
@@ -205,14 +164,12 @@ void nms(const dispatch::NmsArgs& args, dispatch::Context& context) {
     });
     for (int place = first; place < first + size; ++place) {
       if (lost[place - first] || is_suppressed(place, &Part::settled)) continue;
-      const int slot = parts[districts.of(boxes[place])].end++;
+      const int slot = parts[homes[place]].end++;
+      districts.keep(boxes[place], homes[place]);
       kept.set(slot, boxes[place]);
       args.kept[total++] = indices[slot] = args.order[place];
     }
-    for (const Box& box : std::span(boxes + first, size)) {
-      Part& part = parts[districts.of(box)];
-      part.settled = part.end;
-    }
+    for (const int home : std::span(homes + first, size)) parts[home].settled = parts[home].end;
   }
   std::fill(args.kept + total, args.kept + count, -1);
   args.kept[count] = total;

@@ -23,18 +23,25 @@ void decorate(const dispatch::PillarFeaturesArgs& args, std::int64_t pillar) {
   const int count = args.count(pillar);
   const Real* point = args.voxels.at<Real>(pillar);
   Real* out = args.out.at<Real>(pillar);
-  double mean[3] = {}, centre[3];
-  for (int i = 0; i < count; ++i) {
-    for (int axis = 0; axis < 3; ++axis) mean[axis] += point[i * features + axis];
+  constexpr int kSums = dispatch::PillarFeaturesArgs::kPartialSums;
+  dispatch::Landmark<Real> mean[3] = {}, centre[3] = {};
+  for (int axis = 0; axis < 3 && count > 0; ++axis) {
+    Real sums[kSums] = {};
+    for (int first = 0; first < count; first += kSums) {
+      unroll<kSums>([&](int i) {  // past the last point, the first adds 0
+        sums[i] += point[(first + i < count ? first + i : 0) * features + axis] - point[axis];
+      });
+    }
+    const Real sum =
+        ((sums[0] + sums[1]) + (sums[2] + sums[3])) + ((sums[4] + sums[5]) + (sums[6] + sums[7]));
+    mean[axis] = {point[axis], sum / Real(count)}, centre[axis] = args.centre<Real>(pillar, axis);
   }
-  for (int axis = 0; axis < 3; ++axis)
-    mean[axis] /= std::max(count, 1), centre[axis] = args.centre(pillar, axis);
   for (int i = 0; i < count; ++i, point += features, out += width) {
     for (std::int64_t f = 3; f < features; ++f) out[f] = point[f];
     for (int axis = 0; axis < 3; ++axis) {
-      const auto offset = static_cast<Real>(point[axis] - centre[axis]);
+      const Real offset = centre[axis].offset_of(point[axis]);
       out[axis] = axis < args.relative_axes ? offset : point[axis];
-      out[features + axis] = static_cast<Real>(point[axis] - mean[axis]);
+      out[features + axis] = mean[axis].offset_of(point[axis]);
       if (features + 3 + axis < width) out[features + 3 + axis] = offset;
     }
   }

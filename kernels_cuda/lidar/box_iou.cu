@@ -17,7 +17,7 @@ __global__ void __launch_bounds__(kPairThreads) prepare_kernel(const __grid_cons
   const std::int64_t index = global_thread(), rows = p.out.size[0];
   if (index >= rows + p.out.size[1]) return;
   const double* values = index < rows ? p.a + 5 * index : p.b + 5 * (index - rows);
-  p.boxes[index] = dispatch::box_from([&](int i) { return values[i]; });
+  p.boxes[index] = Box::of(dispatch::box_from([&](int i) { return values[i]; }));
 }
 
 template <class Real>
@@ -26,15 +26,17 @@ __global__ void __launch_bounds__(kPairThreads) iou_kernel(const __grid_constant
   const std::int64_t left = p.tiles_across.peel(tile) * kPairThreads, top = tile * kWarp;
   const std::int64_t rows = p.out.size[0], columns = p.out.size[1];
   __shared__ BoxPairs pairs;
-  const unsigned near = pairs.load(box_at(p.boxes + rows, left + threadIdx.x, columns),
-                                   box_at(p.boxes, top + threadIdx.x % kWarp, rows));
+  const unsigned near = pairs.load(rough_at(p.boxes + rows, left + threadIdx.x, columns),
+                                   rough_at(p.boxes, top + threadIdx.x % kWarp, rows));
   Real* out = p.out.at<Real>(top, left);
   for (int row = 0; left + threadIdx.x < columns && row < min(rows - top, std::int64_t{kWarp});
        ++row) {
     out[row * columns + threadIdx.x] = 0;
   }
-  pairs.measure(near,
-                [&](int column, int row, double iou) { out[row * columns + column] = Real(iou); });
+  pairs.for_each(near, [&](int column, int row) {
+    const auto a = p.boxes[top + row].exact, b = p.boxes[rows + left + column].exact;
+    if (b.is_near(a)) out[row * columns + column] = Real(iou_of(b, a));
+  });
 }
 
 void box_iou(const dispatch::BoxIouArgs& args, dispatch::Context& context) {

@@ -15,6 +15,7 @@ using dispatch::nms_stub;
 constexpr int kBatch = 4096, kWalkers = kWarp * kWarp;
 
 struct Params : dispatch::NmsArgs {
+  float rough_threshold;
   Box *sorted, *kept_boxes;
   unsigned* rivals;  // [kBatch / 32, kBatch]: word w of a box stands for the batch's w-th 32
   int* lost;         // by sorted place: to an earlier batch, or by being spare
@@ -28,8 +29,13 @@ __global__ void __launch_bounds__(kPairThreads) prepare_kernel(const __grid_cons
   const std::int64_t place = global_thread();
   if (place == 0) p.total() = 0;
   if (place >= p.count()) return;
-  p.sorted[place] = p.box(p.order[place], ReadElement<double>{});
+  p.sorted[place] = Box::of(p.box(p.order[place], ReadElement<double>{}));
   p.lost[place] = p.is_spare(p.order[place], ReadElement<double>{}), p.kept[place] = -1;
+}
+
+__device__ __forceinline__ bool overlaps_exactly(const Params& p, const dispatch::Box<double>& a,
+                                                 const dispatch::Box<double>& b) {
+  return a.is_near(b) && p.exceeds(iou_of(a, b));
 }
 
 template <bool Earlier>
@@ -42,23 +48,27 @@ __global__ void __launch_bounds__(kPairThreads) rivals_kernel(const __grid_const
   __shared__ BoxPairs pairs;
   __shared__ unsigned found[kPairThreads];
   found[threadIdx.x] = 0;
-  const Box* batch = p.sorted + p.first;
-  unsigned near =
-      pairs.load(box_at(batch, row, p.size),
-                 box_at(Earlier ? p.kept_boxes : batch, left + threadIdx.x % kWarp, others));
+  const Box *batch = p.sorted + p.first, *better = Earlier ? p.kept_boxes : batch;
+  unsigned near = pairs.load(rough_at(batch, row, p.size),
+                             rough_at(better, left + threadIdx.x % kWarp, others));
   if (!Earlier && row - left < kWarp) near &= row > left ? (1U << (row - left)) - 1 : 0;
   for (unsigned rest = p.labels != nullptr ? near : 0; rest != 0; rest &= rest - 1) {
     const int other = left + __ffs(rest) - 1;
     const std::int64_t index = Earlier ? p.kept[other] : p.order[p.first + other];
     if (p.labels[index] != p.labels[p.order[p.first + row]]) near ^= rest & -rest;
   }
-  if (p.has_boxes()) {
-    pairs.measure(near, [&](int thread, int other, double iou) {
-      if (p.exceeds(iou)) atomicOr(found + thread, 1U << other);
-    });
-    __syncthreads();
-    near = found[threadIdx.x];
-  }
+  pairs.for_each(near, [&](int thread, int other) {
+    const auto &a = batch[top + thread].exact, &b = better[left + other].exact;
+    const auto overlaps = [&] {
+      const dispatch::RoughIou iou(pairs.own[thread], pairs.others[other], float(b.x - a.x),
+                                   float(b.y - a.y));
+      const float lead = iou.value - p.rough_threshold;
+      return fabs(lead) > iou.error ? lead > 0 : overlaps_exactly(p, a, b);
+    };
+    if (p.has_boxes() ? overlaps() : a.is_near(b)) atomicOr(found + thread, 1U << other);
+  });
+  __syncthreads();
+  near = found[threadIdx.x];
   if (!Earlier) p.rivals[word * kBatch + row] = near;
   if (Earlier && near != 0) p.lost[p.first + row] = 1;
 }
@@ -108,6 +118,7 @@ void nms(const dispatch::NmsArgs& args, dispatch::Context& context) {
   const int count = args.count();
   Box* boxes = context.scratch<Box>(2 * std::int64_t{count});
   Params params{args,
+                static_cast<float>(args.threshold),
                 boxes,
                 boxes + count,
                 context.scratch<unsigned>(ceil_div(std::min(count, kBatch), kWarp) * kBatch),

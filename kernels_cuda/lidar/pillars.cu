@@ -24,25 +24,26 @@ __global__ void __launch_bounds__(kThreads)
   const int lane = threadIdx.x % kWarp, count = p.count(pillar);
   const auto features = static_cast<int>(p.voxels.size[2]), width = static_cast<int>(p.out.size[2]);
   const Real* points = p.voxels.at<Real>(pillar);
-  double origin = 0;  // lanes 0 to 2 hold the mean, and lanes 3 to 5 the centre
-#pragma unroll
-  for (int axis = 0; axis < 3; ++axis) {
-    double sum = 0;
-    for (int i = lane; i < count; i += kWarp) sum += points[i * features + axis];
-    sum = sum_lanes<kWarp>(sum);
-    if (lane == axis) origin = sum;
-  }
-  origin = lane < 3 ? origin / max(count, 1) : p.centre(pillar, lane % 3);
+  // Each axis has kSums lanes. The first of them holds the mean, and the second the centre.
+  constexpr int kSums = dispatch::PillarFeaturesArgs::kPartialSums;
+  const int axis = min(lane / kSums, 2);
+  dispatch::Landmark<Real> landmark{count > 0 ? points[axis] : 0, 0};
+  for (int i = lane % kSums; i < count; i += kSums)
+    landmark.rest += points[i * features + axis] - landmark.near;
+  landmark.rest = sum_lanes<kSums>(landmark.rest) / Real(max(count, 1));
+  if (lane % kSums == 1) landmark = p.centre<Real>(pillar, axis);
 
   Real* out = p.out.at<Real>(pillar);
   int i = lane;
   for (; i - lane < count * width; i += kWarp) {
     const int point = i / width, column = i % width;
     const int added = column < p.relative_axes ? column + 3 : column - features;
-    const double less = __shfl_sync(kAllLanes, origin, added);
+    const int holder = added % 3 * kSums + added / 3;
+    const dispatch::Landmark<Real> from{__shfl_sync(kAllLanes, landmark.near, holder),
+                                        __shfl_sync(kAllLanes, landmark.rest, holder)};
     const Real value =
         point < count ? points[point * features + (added < 0 ? column : added % 3)] : 0;
-    if (i < p.out.stride[0]) out[i] = point >= count || added < 0 ? value : Real(value - less);
+    if (i < p.out.stride[0]) out[i] = point >= count || added < 0 ? value : from.offset_of(value);
   }
   for (; i < p.out.stride[0]; i += kWarp) out[i] = 0;
 }

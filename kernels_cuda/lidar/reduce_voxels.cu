@@ -70,10 +70,52 @@ void find_runs(const dispatch::FindRunsArgs& args, dispatch::Context& context) {
   if (args.voxels != nullptr) *args.voxels = read_back(context, bounds.count) - 1;
 }
 
+// An item is a channel of a row of the result.
+struct Reduction : dispatch::ReduceVoxelsArgs {
+  PERCEPT_HOST_DEVICE std::int64_t count() const { return reduced.size[0] * reduced.size[1]; }
+
+  template <class Read>
+  PERCEPT_HOST_DEVICE void operator()(std::int64_t index, const Read&) const {
+    reduced.dtype == dispatch::DType::kFloat64 ? reduce<double>(index) : reduce<float>(index);
+  }
+
+  template <class Real>
+  PERCEPT_HOST_DEVICE void reduce(std::int64_t index) const {
+    const std::int64_t channels = reduced.size[1], channel = index % channels;
+    const VoxelRuns::Run run = runs.run_of(index / channels);
+    const auto of_point = [&](const dispatch::View<2>& rows, int point) -> Real& {
+      return static_cast<Real*>(rows.data)[point * channels + channel];
+    };
+    Real& result = static_cast<Real*>(reduced.data)[index];
+    if (run.length == 0) {
+      if (!grad_features) result = 0;
+    } else if (is_max) {
+      int first = run.points[0];  // of the largest, or of the NaNs
+      Real largest = of_point(features, first);
+      run.for_each([&](int point) {
+        const Real value = of_point(features, point);
+        if (!std::isnan(largest) && !(value <= largest)) largest = value, first = point;
+      });
+      grad_features ? of_point(grad_features, first) = result : result = largest;
+    } else if (const double divisor = is_mean ? run.length : 1; grad_features) {
+      const auto share = static_cast<Real>(result / divisor);
+      run.for_each([&](int point) { of_point(grad_features, point) = share; });
+    } else {
+      double sum = 0;
+      run.for_each([&](int point) { sum += of_point(features, point); });
+      result = static_cast<Real>(sum / divisor);
+    }
+  }
+};
+
+void reduce_voxels(const dispatch::ReduceVoxelsArgs& args, dispatch::Context& context) {
+  each_item(Reduction{args}, context);
+}
+
 }  // namespace
 
 PERCEPT_REGISTER_CUDA(find_runs_stub, find_runs);
 PERCEPT_REGISTER_CUDA(label_voxels_stub, each_item<dispatch::LabelVoxelsArgs>);
-PERCEPT_REGISTER_CUDA(reduce_voxels_stub, each_item<dispatch::ReduceVoxelsArgs>);
+PERCEPT_REGISTER_CUDA(reduce_voxels_stub, reduce_voxels);
 
 }  // namespace percept::cuda

@@ -5,7 +5,9 @@
 #include <algorithm>
 #include <complex>
 #include <numeric>
+#include <random>
 
+#include "kernels_cpu/lidar/districts.h"
 #include "tests/support/array.h"
 #include "tests/support/buffer.h"
 
@@ -105,6 +107,67 @@ TEST(Lidar, Nms) {
   check_nms(300, 5, false);
   check_nms(4200, 5, true);
   check_nms(4200, 2, false);
+}
+
+using Box = dispatch::Box<double>;
+
+Box box_of(std::array<double, 5> row) {
+  return dispatch::box_from([&](int i) { return row[i]; });
+}
+
+// With every box kept, and the strays before the others: the pairs that are compared for each box.
+double pairs_for_each(int count, const std::vector<Box>& strays) {
+  std::vector<Box> boxes = strays;
+  const auto places = uniform<int>(2 * count, 1, 0, static_cast<int>(5 * std::sqrt(count)));
+  for (int i = 0; i < count; ++i)
+    boxes.push_back(box_of({double(places[2 * i]), double(places[2 * i + 1]), 4.5, 2, 0}));
+  TestContext context;
+  const cpu::Districts districts(boxes, context);
+  std::vector<int> kept(districts.count());
+  double pairs = 0;
+  for (const Box& box : boxes) {
+    const int home = districts.of(box);
+    districts.any_around(box, home, [&](int district) { return pairs += kept[district], false; });
+    districts.keep(box, home), ++kept[home];
+  }
+  return pairs / count;
+}
+
+TEST(Lidar, SuppressionStaysLinearWithStrays) {
+  if (device_type() != dispatch::DeviceType::kCpu) GTEST_SKIP() << "only the CPU has districts";
+  const Box far = box_of({1e9, -1e30, 4, 2, 0}), huge = box_of({0, 0, 1e6, 1e6, 1});
+  for (const std::vector<Box>& strays : {std::vector<Box>{}, {far}, {huge}, {huge, far}}) {
+    // Comparing with all would give half the count.
+    for (const int count : {8192, 8 * 8192})
+      EXPECT_LT(pairs_for_each(count, strays), 1024) << count;
+  }
+}
+
+TEST(Lidar, RoughBoxesMissNoPairAndBoundTheirError) {
+  std::mt19937 random(1);
+  const auto within = [&](double limit) {
+    return std::uniform_real_distribution(-limit, limit)(random);
+  };
+  const auto any_size = [&](double digits) { return std::pow(10, within(digits)); };
+  const auto slight = [&] { return random() % 4 == 0 ? 0 : within(1e-4) * any_size(4); };
+  int decided = 0;
+  for (int i = 0; i < 100'000; ++i) {
+    const double unit = any_size(i % 2 == 0 ? 1 : 12), x = unit * within(1) * any_size(8);
+    const double length = unit * any_size(1), width = unit * any_size(i % 3), yaw = within(4);
+    // Mostly with sides that are nearly parallel, and nearly in line or touching.
+    const auto halves = [&] { return double(random() % 5) / 2 - 1 + slight(); };
+    const Point shift = std::polar(1.0, yaw) * Point(length * halves(), width * halves());
+    const double scale = i % 5 == 0 ? any_size(2) : 1 + slight() / 2;
+    const Box a = box_of({x, -x, length, width, yaw});
+    const Box b =
+        box_of({x + shift.real(), shift.imag() - x, length * scale, width * scale,
+                yaw + (i % 7 == 0 ? within(4) : double(random() % 4) * M_PI_2 + slight())});
+    ASSERT_TRUE(!a.is_near(b) || rough(a).is_near(rough(b))) << i;
+    const dispatch::RoughIou iou(rough(a), rough(b), float(b.x - a.x), float(b.y - a.y));
+    ASSERT_FALSE(std::abs(iou.value - (a.is_near(b) ? iou_of(a, b) : 0)) > iou.error / 16) << i;
+    decided += iou.error < 0.01;
+  }
+  EXPECT_GT(decided, 50'000);
 }
 
 }  // namespace

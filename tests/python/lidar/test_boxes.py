@@ -166,6 +166,15 @@ def test_one_stray_box_changes_no_other_result(device, stray):
     assert kept == [*reference.greedy(iou > 0.45, scores), 4300]
 
 
+@pytest.mark.parametrize("name", PAIRS)
+def test_suppression_turns_at_the_last_bit_of_the_iou(device, name):
+    scores = torch.tensor([2.0, 1.0], device=device)
+    for pair in torch.stack(PAIRS[name](boxes()), 1)[::30].to(device):
+        iou = tp.box_iou_bev(pair[:1], pair[1:])[0, 0]
+        for threshold in (iou, iou.nextafter(0 * iou), 0.99 * iou, (1.01 * iou).clamp(max=1)):
+            assert len(tp.nms_bev(pair, scores, threshold.item())) == (1 if iou > threshold else 2)
+
+
 def test_a_suppressed_box_suppresses_nothing(backend):
     chain = torch.tensor([0.0, 0, 1.5, 1, 0]).repeat(9001, 1)
     chain[:, 0] = torch.arange(9001)

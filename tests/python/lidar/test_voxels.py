@@ -110,6 +110,9 @@ def test_pillar_features(backend, dtype, features, max_points):
     actual = tp.pillar_features(*(x.to(backend) for x in (voxels, coords, counts)), *PILLARS)
     assert actual.dtype == dtype
     assert_close(actual, expected)
+    from_the_mean = slice(features, features + 3)
+    on_the_cpu = tp.pillar_features(voxels, coords, counts, *PILLARS)
+    assert torch.equal(actual.cpu()[..., from_the_mean], on_the_cpu[..., from_the_mean])
     assert not actual.cpu()[expected == 0].any()
 
 

@@ -39,13 +39,37 @@ def detections(count: int) -> Sequence[Tensor]:
     return cars[torch.randint(len(cars), (count,))] + noise, torch.rand(count)
 
 
+def with_stray(*box: float) -> Scene:
+    """The best of the detections is this box."""
+
+    def scene(count: int) -> Sequence[Tensor]:
+        boxes, scores = detections(count)
+        boxes[scores.argmax()] = torch.tensor(box)
+        return boxes, scores
+
+    return scene
+
+
+def _nms_bev(x: Sequence[Tensor]) -> Tensor:
+    return tp.nms_bev(x[0], x[1], 0.2, padded=True)
+
+
+def _nms_circle(x: Sequence[Tensor]) -> Tensor:
+    return tp.nms_circle(x[0][:, :2], x[1], 1, padded=True)
+
+
+FAR, HUGE = with_stray(1e7, -1e7, 4.5, 1.9, 0), with_stray(0, 0, 1e4, 1e4, 0)
+
 STAGES: dict[str, tuple[Scene, int, Callable[[Sequence[Tensor]], object]]] = {
     "merge_sweeps": (cloud, 300_000, lambda x: tp.merge_sweeps([x[0]], x[2], x[3])),
     "point_cells": (cloud, 300_000, lambda x: tp.point_cells(x[0], *GRID)),
     "voxelize": (cloud, 300_000, lambda x: tp.voxelize(x[0], *GRID, 20, 40_000, padded=True)),
     "points_in_boxes": (cloud, 300_000, lambda x: tp.points_in_boxes(x[0][None], x[1][None])),
-    "nms_bev": (detections, 4096, lambda x: tp.nms_bev(x[0], x[1], 0.2, padded=True)),
-    "nms_circle": (detections, 4096, lambda x: tp.nms_circle(x[0][:, :2], x[1], 1, padded=True)),
+    "nms_bev": (detections, 4096, _nms_bev),
+    "nms_bev with a far box": (FAR, 4096, _nms_bev),
+    "nms_bev with a huge box": (HUGE, 4096, _nms_bev),
+    "nms_circle": (detections, 4096, _nms_circle),
+    "nms_circle with a far box": (FAR, 4096, _nms_circle),
 }
 
 
