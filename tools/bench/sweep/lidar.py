@@ -61,7 +61,11 @@ def reduce_voxels(draw: Draw) -> Call:
             0, index, features, reduce.replace("max", "amax"), include_self=False
         )
 
-    tensors = {"features": torch.randn(len(coords), channels), "coords": coords}
+    # None of a channel equals another or 0, since PyTorch shares a maximum's gradient among ties.
+    features = (
+        (1 + torch.randperm(len(coords))[:, None]) * torch.randn(channels) / max(len(coords), 1)
+    )
+    tensors = {"features": features, "coords": coords}
     return Call(tensors, {"reduce": reduce}, [reduced], ["features"], has_node=False)
 
 
