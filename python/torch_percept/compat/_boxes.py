@@ -44,6 +44,15 @@ def aligned_iou(a: Tensor, b: Tensor) -> Tensor:
     return tp.box_iou_3d(*solids, aligned=True)[:, 0]
 
 
+def common_area(a: Tensor, b: Tensor, aligned: bool = False) -> Tensor:
+    """In float64, of boxes [N, 5] and [M, 5]: [N, M], or [N] of each row's pair."""
+    a, b = a.detach().double(), b.detach().double()
+    iou = aligned_iou(a, b) if aligned else tp.box_iou_bev(a, b)
+    first, second = a[:, 2] * a[:, 3], b[:, 2] * b[:, 3]
+    both = (first if aligned else first[:, None]) + second
+    return torch.where(iou > 0, both * iou / (1 + iou), 0)  # a box may not be finite
+
+
 def among_the_best(boxes: Tensor, scores: Tensor, threshold: float, count: int | None) -> Tensor:
     """`nms_bev` of the `count` best, among which a NaN score counts as −∞ too."""
     if count is None:

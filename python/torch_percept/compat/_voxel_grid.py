@@ -33,6 +33,13 @@ def cells_along(voxel_size: Sequence[float], point_range: Sequence[float]) -> li
     return [int(cells + 0.5) for cells in extent(voxel_size, point_range)]
 
 
+def fill_with_means(voxels: Tensor, counts: Tensor) -> Tensor:
+    """Each empty place gets the mean of its voxel's points."""
+    sizes, places = counts[:, None, None], torch.arange(voxels.size(1), device=voxels.device)
+    means = (voxels.double().sum(1, True) / sizes).to(voxels.dtype)
+    return torch.where(places[:, None] < sizes, voxels, means)
+
+
 def in_cells(
     points: Tensor, voxel_size: Sequence[float], point_range: Sequence[float]
 ) -> tuple[Tensor, list[float], list[float]]:

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 import torch_percept as tp
-from torch_percept.compat._voxel_grid import cells_along
+from torch_percept.compat._voxel_grid import cells_along, fill_with_means
 
 __all__ = ["PointToVoxel", "gather_features_by_pc_voxel_id"]
 
@@ -41,11 +41,7 @@ class PointToVoxel:
         """Empty places are always cleared, or with `empty_mean` hold their voxel's mean."""
         limits = self.max_num_points_per_voxel, self.max_num_voxels
         voxels, indices, counts = tp.voxelize(pc.detach(), *self._grid, *limits)
-        if empty_mean:
-            sizes, places = counts[:, None, None], torch.arange(limits[0], device=pc.device)
-            means = (voxels.double().sum(1, True) / sizes).float()
-            voxels = torch.where(places[:, None] < sizes, voxels, means)
-        return voxels, indices, counts
+        return fill_with_means(voxels, counts) if empty_mean else voxels, indices, counts
 
     def generate_voxel_with_id(
         self, pc: Tensor, clear_voxels: bool = True, empty_mean: bool = False
