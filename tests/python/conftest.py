@@ -1,9 +1,12 @@
+import multiprocessing.spawn
 import os
+import sys
 
 import pytest
 import torch
 
 import torch_percept as tp
+from torch_percept.compat._extensions import SERVED
 
 pytest.register_assert_rewrite("support")
 
@@ -49,3 +52,21 @@ def backend(request):
     else:
         with tp.use_cpu_capability(request.param):
             yield "cpu"
+
+
+@pytest.fixture
+def own_imports(monkeypatch):
+    """Hides the projects that we serve, and undoes `install` and their imports afterwards."""
+    projects = {name.partition(".")[0] for name in SERVED}
+
+    def take_out():
+        names = [name for name in sys.modules if name.partition(".")[0] in projects]
+        return {name: sys.modules.pop(name) for name in names}
+
+    spawn = multiprocessing.spawn
+    monkeypatch.setattr(spawn, "get_preparation_data", spawn.get_preparation_data)
+    monkeypatch.setattr(sys, "meta_path", list(sys.meta_path))
+    hidden = take_out()
+    yield
+    take_out()
+    sys.modules.update(hidden)

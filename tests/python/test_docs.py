@@ -27,6 +27,7 @@ BLOCKS = [
 @pytest.mark.parametrize(
     ("page", "code"), [pytest.param(*b, id=b[0]) for b in BLOCKS if "import " in b[1]]
 )
+@pytest.mark.usefixtures("own_imports")
 def test_example_runs(page, code):
     if page == "runtimes.md":
         library(percept_runtimes.tvm_library)
