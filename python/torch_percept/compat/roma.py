@@ -1,4 +1,4 @@
-"""Replaces RoMa's `local_correlation.py`, and so its `local_corr` extension."""
+"""Replaces the `local_correlation.py` of RoMa and RoMa v2, and so their `local_corr` extension."""
 
 import math
 
@@ -22,10 +22,11 @@ def local_correlation(
     feature1: Tensor,
     local_radius: int,
     warp: Tensor | None = None,
-    *,
-    use_custom_corr: bool = False,
+    scale_factor: Tensor | None = None,
     padding_mode: str = "zeros",
     sample_mode: str = "bilinear",
+    *,
+    use_custom_corr: bool = False,
     flow: Tensor | None = None,
 ) -> Tensor:
     """Scaled products [B, (2 radius + 1)², H, W], with y slowest. Only `feature0` gets a gradient.
@@ -33,6 +34,8 @@ def local_correlation(
     Args:
         warp: [B, 2, H, W], from -1 at one edge of `feature1` to 1 at the other. By default each
             pixel's own place. Earlier versions call it `flow`.
+        scale_factor: Only RoMa v2 passes it, and its `warp` is [B, H, W, 2]. As there, the value
+            has no effect.
         use_custom_corr: Makes the result float32, as the extension's is.
     """
     if sample_mode not in ("bilinear", "nearest"):
@@ -44,6 +47,7 @@ def local_correlation(
     if warp is None:
         centres = _times(pixels(feature0) + 0.5, *step) - 0.5
     else:
+        warp = warp if scale_factor is None else warp.permute(0, 3, 1, 2)
         centres = _times(at_least_float32(warp.detach()) + 1, width / 2, height / 2) - 0.5
     if not is_alike:  # the taps are a pixel of feature0 apart
         centres, radius = centres[:, None] + _times(taps(radius, radius, centres), *step), 0

@@ -149,6 +149,18 @@ def test_roma(device, size, padding, mode):
     )
 
 
+def test_roma_v2(device):
+    def drop_in(a, b, warp):
+        return roma.local_correlation(a, b, 1, warp.movedim(1, 3), torch.ones(2), "border")
+
+    assert_same_function(
+        drop_in,
+        lambda *x: roma_by_definition(*x, padding_mode="border"),
+        [*maps(), flow() / 3],
+        device,
+    )
+
+
 def test_romas_earlier_arguments():
     (a, b), warp = maps(), flow() / 3
     out = roma.local_correlation(a, b, local_radius=1, flow=warp, sample_mode="bilinear")
