@@ -93,7 +93,8 @@ def text() -> str:
             for module in (tp.nn, io, tp.onnx, tp.tvm, percept_runtimes)
         },
         "`torch_percept.compat`": [
-            "The drop-ins for [extensions](migrating.md) and for [models](models.md)"
+            "[`install`](migrating.md#stand-ins)",
+            "the drop-ins for [extensions](migrating.md#drop-ins) and for [models](models.md)",
         ],
     }
     return f"""# Index
