@@ -1,4 +1,4 @@
-// How sites are tied to an image. Every backend takes this from here.
+// How sites are tied to an image. kernels_cpu/sampling/strip.h does the same with vectors.
 //
 // A site is a pixel of a flow or a tap of a patch. Its position lies in a cell, the square between
 // four pixels of the image. Those are its corners, 0 to 3 in reading order, and each has a share.
@@ -115,18 +115,17 @@ struct Sites {
     }
   }
 
- private:
   // Beyond every image, and still safe to add a pixel's index to.
   static constexpr int kFar = 1 << 30;
 
   template <class Real, class Position>
   [[gnu::always_inline]] PERCEPT_HOST_DEVICE Cell<Real> locate(Position y, Position x, int base_y,
                                                                int base_x) const {
-    if (std::isnan(y) || std::isnan(x)) {
-      const Real fraction = drops_nan ? 0 : Real(NAN);
-      return {{kFar, fraction, true}, {kFar, fraction, true}, 0};
-    }
+    // Without branches, behind which a GPU would wait for one load before it starts the next.
+    const bool is_nan = std::isnan(y) | std::isnan(x);
+    const typename Cell<Real>::Axis nowhere{kFar, drops_nan ? 0 : Real(NAN), true};
     Cell<Real> cell{split<Real>(y, base_y, image_height), split<Real>(x, base_x, image_width), 0};
+    if (is_nan) cell.y = cell.x = nowhere;
     const auto within = [](int index, unsigned size) {
       return static_cast<unsigned>(index) < size;
     };
@@ -137,6 +136,7 @@ struct Sites {
     return cell;
   }
 
+ private:
   // `base` is added as an integer, so that no fraction is rounded away.
   template <class Real, class Position>
   [[gnu::always_inline]] PERCEPT_HOST_DEVICE typename Cell<Real>::Axis split(Position position,
@@ -147,9 +147,10 @@ struct Sites {
     position = position > -kMost ? position : -kMost;
     const Position whole = std::floor(position), rest = position - whole;
     const int first = base + static_cast<int>(whole);
-    if (clamps && first >= size - 1) return {size - 1, 0, false};
-    if (clamps && (first < 0 || (first == 0 && rest == 0))) return {0, 0, false};
-    return {first, static_cast<Real>(rest), true};
+    const bool is_after = first >= size - 1, is_before = first < (rest == 0 ? 1 : 0);
+    const bool is_clamped = clamps & (is_after | is_before);
+    const int edge = is_after ? size - 1 : 0;
+    return {is_clamped ? edge : first, is_clamped ? 0 : static_cast<Real>(rest), !is_clamped};
   }
 };
 

@@ -1,4 +1,4 @@
-// The bilinear scatter.
+// The bilinear scatter, where many channels lie side by side. scatter_planes.h has the other calls.
 //
 // A task owns a band of the image's rows, and sums it in a buffer with vectors across the channels.
 // A stable counting sort tells it which sites reach the band. Each pixel so adds its sites in their
@@ -9,6 +9,7 @@
 
 #include "kernels_common/sampling/bilinear.h"
 #include "kernels_cpu/layout/pixels.h"
+#include "kernels_cpu/sampling/scatter_planes.h"
 
 namespace percept::cpu {
 namespace {
@@ -16,12 +17,14 @@ namespace {
 using dispatch::bilinear_scatter_stub;
 using dispatch::BilinearScatterArgs;
 using dispatch::ceil_div;
-using dispatch::kCorners;
 
 // Bands of about this size stay in the L2 cache. The sites between two bands are added to both,
 // which sets the least height.
 constexpr std::int64_t kBandBytes = 1 << 19;
 constexpr int kLeastBandRowsLog2 = 3;
+
+// With fewer channels or sites, the sorting and the transposing cost more than the vectors gain.
+constexpr std::int64_t kLeastChannels = 16, kMostPixelsPerSite = 16;
 
 // Consecutive sites whose channels are transposed together.
 constexpr int kMostInRun = 128;
@@ -123,10 +126,6 @@ struct Band {
       const Real* values = packed + i * values_pitch;
       Real* first = pixel(cell.y.first, cell.x.first);
       Real* const corners[] = {first, first + pitch, first + row_pitch, first + row_pitch + pitch};
-      if (args.by_corner) {
-        unroll<kCorners>([&](auto k) { *corners[k] += cell.share(k) * weight * values[k]; });
-        continue;
-      }
       Vec<Real> factors[kCorners];
       unroll<kCorners>([&](auto k) { factors[k] = cell.share(k) * weight; });
       for (std::int64_t c = 0; c < channels; c += kLanes<Real>) {
@@ -195,7 +194,14 @@ void scatter_as(const BilinearScatterArgs& args, dispatch::Context& context) {
 }
 
 void bilinear_scatter(const BilinearScatterArgs& args, dispatch::Context& context) {
-  with_real(args.image.dtype, [&]<class Real>(Real) { scatter_as<Real>(args, context); });
+  const dispatch::Sites& sites = args.sites;
+  const bool is_interleaved =
+      args.image.size[1] >= kLeastChannels &&
+      (args.image.stride[1] == 1 || args.values.stride[1] == 1) &&
+      kMostPixelsPerSite * sites.height * sites.width >= args.image.size[2] * args.image.size[3];
+  with_real(args.image.dtype, [&]<class Real>(Real) {
+    is_interleaved ? scatter_as<Real>(args, context) : scatter_planes<Real>(args, context);
+  });
 }
 
 }  // namespace

@@ -1,9 +1,9 @@
-// The gradients of positions and weights, from the gather's dots. The channels are summed by then,
-// so little is left to do. A task takes a stretch of one row of positions.
+// The gradients of positions and weights, from the gather's dots, where several sites make one: the
+// taps of a patch, or the sites that share a divisor. A task takes a strip, or else one large
+// patch.
 #include <algorithm>
 
-#include "kernels_common/sampling/bilinear.h"
-#include "kernels_cpu/storage.h"
+#include "kernels_cpu/sampling/strip_slopes.h"
 #include "kernels_cpu/tasks.h"
 
 namespace percept::cpu {
@@ -11,30 +11,34 @@ namespace {
 
 using dispatch::bilinear_slopes_stub;
 
-constexpr int kSitesInTask = 1024;  // some microseconds
-
 template <class Real>
-void slopes_as(const dispatch::BilinearSlopesArgs& given, dispatch::Context& context) {
-  const int taps = std::max(given.sites.taps, 1), height = given.sites.height;
-  const int width = given.sites.width / taps, in_task = dispatch::ceil_div(kSitesInTask, taps);
-  const std::int64_t stretches = dispatch::ceil_div(width, in_task);
-  Tasks tasks(context, given.dots.size[0] * height * stretches,
-              std::int64_t{32} * taps * std::min(width, in_task));
-  tasks.run([&](std::int64_t task, int) {
-    const dispatch::BilinearSlopesArgs args =
-        given;  // a copy, which the stores below cannot change
-    const std::int64_t batch = task / stretches / height;
-    const int y = static_cast<int>(task / stretches % height);
-    const int first = static_cast<int>(task % stretches * in_task);
-    for (int x = first; x < std::min(width, first + in_task); ++x) {
-      dispatch::Slopes<Real> sum{};
-      for (int tap = 0; tap < taps; ++tap) {
-        const auto own = dispatch::slopes_of_site<Real>(args, batch, y, x * taps + tap);
-        sum = {sum.x + own.x, sum.y + own.y, own.weight};
-      }
-      store_slopes(args, batch, y, x, sum);
-    }
-  });
+void slopes_as(const dispatch::BilinearSlopesArgs& args, dispatch::Context& context) {
+  const int taps = std::max(args.sites.taps, 1), in_task = std::max(kStrip / taps, 1) * taps;
+  const std::int64_t sites = std::int64_t{args.sites.height} * args.sites.width;
+  const std::int64_t parts = dispatch::ceil_div(sites, in_task);
+  Tasks(context, args.dots.size[0] * parts, 16 * std::min<std::int64_t>(sites, in_task))
+      .run([&](std::int64_t task, int) {
+        const std::int64_t batch = task / parts, begin = task % parts * in_task;
+        const std::int64_t end = std::min(sites, begin + in_task);
+        std::int64_t patch = begin / taps;
+        Real of_x = 0, of_y = 0;
+        int tap = 0;
+        for (std::int64_t first = begin; first < end; first += kStrip) {
+          const Strip<Real> strip(args.sites, batch, first, end);
+          alignas(kCacheLine) PerCorner<Real> slopes;
+          for (int k = 0; k < kCorners; ++k) strip.read(args.dots, k, slopes[k]);
+          args.scattered_dots ? turn_into_slopes<true>(strip, slopes, args.scattered_dots)
+                              : turn_into_slopes<false>(strip, slopes);
+          if (taps == 1) return write_slopes(strip, slopes, args.slopes);
+          for (int i = 0; i < strip.count; ++i) {
+            of_x += slopes[0][i], of_y += slopes[1][i];
+            if (++tap < taps) continue;
+            *args.slopes.of_positions.at<Real>(batch, 0, 0, patch) = of_x;
+            *args.slopes.of_positions.at<Real>(batch, 1, 0, patch++) = of_y;
+            of_x = of_y = 0, tap = 0;
+          }
+        }
+      });
 }
 
 void bilinear_slopes(const dispatch::BilinearSlopesArgs& args, dispatch::Context& context) {

@@ -33,21 +33,22 @@ void gather_with_slopes(Context& context, dispatch::BilinearGatherArgs gather, c
   const auto like = [&](const View<4>& view) {
     return scratch_view(context, real, shape_of(view));
   };
-  gather.image = bilinear::image_to_read(context, gather.image, sites);
-  gather.dots = scratch_view(
-      context, real, Shape<4>{gather.image.size[0], dispatch::kCorners, sites.height, sites.width});
-  dispatch::bilinear_gather_stub(context, gather);
-
   const auto in_real = [&](const View<4>& grad) {
     return !grad || grad.dtype == real ? grad : like(grad);
   };
-  dispatch::BilinearSlopesArgs slopes{
-      sites, gather.dots, {}, in_real(wanted.positions), in_real(wanted.weights)};
-  if (sites.divisor.totals) {
-    slopes.scattered_dots = like(sites.divisor.totals);
-    bilinear::scatter(context, {sites, gather.dots, slopes.scattered_dots, deterministic, true});
+  const dispatch::SlopeMaps slopes{in_real(wanted.positions), in_real(wanted.weights)};
+  gather.image = bilinear::image_to_read(context, gather.image, sites);
+  if (sites.taps == 0 && !sites.divisor.totals) {
+    gather.slopes = slopes;
+    dispatch::bilinear_gather_stub(context, gather);
+  } else {
+    const Shape<4> by_corner{gather.image.size[0], dispatch::kCorners, sites.height, sites.width};
+    gather.dots = scratch_view(context, real, by_corner);
+    dispatch::bilinear_gather_stub(context, gather);
+    const View<4> scattered = sites.divisor.totals ? like(sites.divisor.totals) : View<4>{};
+    if (scattered) bilinear::scatter(context, {sites, gather.dots, scattered, deterministic, true});
+    dispatch::bilinear_slopes_stub(context, {sites, gather.dots, scattered, slopes});
   }
-  dispatch::bilinear_slopes_stub(context, slopes);
   copy_unless_same(context, slopes.of_positions, wanted.positions);
   copy_unless_same(context, slopes.of_weights, wanted.weights);
 }

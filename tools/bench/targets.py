@@ -57,7 +57,7 @@ def near_floor(factor: float) -> Target:
 
 
 def near(factor: float, yardstick: str) -> Target:
-    """At most `factor` times the case's COPY or ZEROS."""
+    """At most `factor` times a peer, or the case's COPY or ZEROS."""
 
     def judge(row: Row, _: Sequence[Row]) -> Verdict:
         ratio = row.seconds[OURS] / row.seconds[yardstick]

@@ -2,16 +2,15 @@
 //
 // A team places its site once and then goes through the channels, with the loads of all four
 // corners in flight together. On planes a team is one lane, so that a warp reads along a row.
-#include "kernels_common/sampling/bilinear.h"
 #include "kernels_cuda/ptx.cuh"
 #include "kernels_cuda/sampling/bilinear/channels.cuh"
+#include "kernels_cuda/sampling/bilinear/slopes.cuh"
+#include "kernels_cuda/sampling/bilinear/thin_gather.cuh"
 #include "kernels_cuda/sampling/bilinear/tiles.cuh"
 
 namespace percept::cuda {
 namespace bilinear {
 namespace {
-
-using dispatch::kCorners;
 
 struct GatherParams : dispatch::BilinearGatherArgs {
   Tiles tiles;
@@ -73,11 +72,14 @@ __global__ void __launch_bounds__(kThreads, sizeof(T) == 8 ? 2
   }
   if constexpr (HasDots) {
 #pragma unroll
-    for (int k = 0; k < kCorners; ++k) {
-      const Real dot = p.tiles.sum_team(dots[k]);
-      if (at.exists && at.lane == 0)
-        *p.dots.at<Real>(at.batch, k, at.y, at.x) = cell.has(k) ? dot : 0;
+    for (Real& dot : dots) dot = p.tiles.sum_team(dot);
+    if (!at.exists || at.lane != 0) return;
+    if (p.slopes) {
+      return store_slopes(p.slopes, at.batch, at.y, at.x,
+                          slopes_of_site(p.sites, dots, {}, at.batch, at.y, at.x));
     }
+#pragma unroll
+    for (int k = 0; k < kCorners; ++k) *p.dots.at<Real>(at.batch, k, at.y, at.x) = dots[k];
   }
 }
 
@@ -87,6 +89,10 @@ void gather(const dispatch::BilinearGatherArgs& args, dispatch::Context& context
   const int run = element_size(args.image.dtype) == 2 ? 8 : 4;
   const bool image_has_runs = has_runs(args.image, run);
   const bool out_has_runs = has_runs(args.out, run), values_have_runs = has_runs(args.values, run);
+
+  // Up to 16 channels it is the quicker one, unless they fill a lane's vectors.
+  if (channels <= (image_has_runs ? 4 : 16) && thin_gather_serves(args))
+    return thin_gather(args, context);
 
   // Teams suit vectors, and the calls whose sites alone would leave the GPU idle.
   int lanes_log2 = 0;
@@ -99,7 +105,7 @@ void gather(const dispatch::BilinearGatherArgs& args, dispatch::Context& context
   const GatherParams params{args, Tiles(images, height, width, lanes_log2), out_has_runs,
                             values_have_runs};
   with_access(args.image.dtype, image_has_runs, [&]<class T, bool V>(T, std::bool_constant<V>) {
-    launch(context, args.dots ? gather_kernel<T, V, true> : gather_kernel<T, V, false>,
+    launch(context, args.values ? gather_kernel<T, V, true> : gather_kernel<T, V, false>,
            {params.tiles.blocks(), kThreads}, params);
   });
 }

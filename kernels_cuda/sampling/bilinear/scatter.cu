@@ -5,48 +5,19 @@
 //   collect  Each pixel adds up the sites of its four cells in ascending order, and those sums.
 //
 // Only the sums around crowded cells are ever touched, and a smooth flow has few such cells or
-// none.
+// none. thin_collect.cuh collects few channels, and scatter_patches.cuh takes calls with few
+// patches.
 #include <bit>
 
-#include "kernels_common/sampling/bilinear.h"
+#include "kernels_cuda/sampling/bilinear/cells.cuh"
 #include "kernels_cuda/sampling/bilinear/channels.cuh"
-#include "kernels_cuda/sampling/bilinear/tiles.cuh"
-#include "kernels_cuda/sums/accumulator.cuh"
+#include "kernels_cuda/sampling/bilinear/scatter_patches.cuh"
+#include "kernels_cuda/sampling/bilinear/thin_collect.cuh"
 #include "kernels_cuda/sums/magnitudes.cuh"
 
 namespace percept::cuda {
 namespace bilinear {
 namespace {
-
-using dispatch::Cell;
-using dispatch::kCorners;
-
-// Where a flow shrinks the image a little along both axes, a cell gets two sites by two.
-constexpr unsigned kSlots = 4;
-
-// The channels of one vector atomic, to which the sums are padded.
-constexpr int kSumRun = 4;
-
-// The cells of an image are (height + 1) x (width + 1): the first lies before its first pixel.
-struct Cells {
-  unsigned* counts;  // and after them, whether any cell is crowded
-  unsigned* slots;   // [kSlots, cells], each y * width + x of a site
-  std::int64_t total;
-  int rows, columns;
-
-  __device__ __forceinline__ std::int64_t index(int batch, int y, int x) const {
-    return (std::int64_t{batch} * rows + y + 1) * columns + x + 1;
-  }
-  __device__ __forceinline__ unsigned& any_crowded() const { return counts[total]; }
-};
-
-struct ScatterParams : dispatch::BilinearScatterArgs {
-  Tiles tiles;
-  Cells cells;
-  Accumulator spilled;
-  Extent width;  // of the sites
-  bool values_have_runs, image_has_runs;
-};
 
 template <class Real>
 __global__ void __launch_bounds__(kThreads) file_kernel(const __grid_constant__ ScatterParams p) {
@@ -161,36 +132,10 @@ class Arrivals {
   bool has_spills = false;
 
  private:
-  // They were filed in any order.
-  __device__ __forceinline__ static void sort(unsigned (&sites)[4]) {
-    const auto order = [&](int a, int b) {
-      const unsigned least = min(sites[a], sites[b]);
-      sites[b] = max(sites[a], sites[b]), sites[a] = least;
-    };
-    order(0, 1), order(2, 3), order(0, 2), order(1, 3), order(1, 2);
-  }
-
   Real* factors_;
   unsigned* sites_;
   unsigned corners_ = 0;  // two bits for each
 };
-
-template <class Real, int Count, class Channels>
-__device__ __forceinline__ void read_spilled(const Accumulator& from, const Place& at,
-                                             const Channels& channels, Real (&sums)[Count]) {
-  const auto read = [&]<class Sum>(const Sum* all, auto scale) {
-    const Sum* pixel = all + from.pixel(at.batch, at.y, at.x);
-#pragma unroll
-    for (int i = 0; i < Count; i += kSumRun) {
-      const auto run = load_vector<Sum, kSumRun>(pixel + channels[i], channels.has(i));
-#pragma unroll
-      for (int k = 0; k < kSumRun; ++k) sums[i + k] = static_cast<Real>(scale * run[k]);
-    }
-  };
-  from.bound.is_fixed_point()
-      ? read(static_cast<const long long*>(from.sums), from.bound.quantum(at.batch))
-      : read(static_cast<const Real*>(from.sums), Real(1));
-}
 
 // A lane goes through this many channels with its arrivals, few or many at a time. All at once
 // would halve the resident blocks.
@@ -246,6 +191,7 @@ SumBound bound_spills(const dispatch::BilinearScatterArgs& args, dispatch::Conte
 }
 
 void scatter(const dispatch::BilinearScatterArgs& args, dispatch::Context& context) {
+  if (scatter_patches_suits(args)) return scatter_patches(args, context);
   const dispatch::Sites& sites = args.sites;
   const std::int64_t images = args.image.size[0], channels = args.image.size[1];
   const int height = sites.image_height, width = sites.image_width;
@@ -276,6 +222,7 @@ void scatter(const dispatch::BilinearScatterArgs& args, dispatch::Context& conte
     launch(context, spill_kernel<T>,
            Grid{std::min(params.tiles.blocks(), resident), kThreads}.early(), params);
 
+    if (thin_collect_serves(args)) return thin_collect<T>(params, context);
     const bool vectors = !args.by_corner && has_runs(args.values, kRunOf<T>);
     params.image_has_runs = has_runs(args.image, kRunOf<T>);
     const int lanes_log2 = vectors && params.image_has_runs ? lanes_log2_for(channels, kMany) : 0;

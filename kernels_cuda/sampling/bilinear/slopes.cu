@@ -1,6 +1,7 @@
 // The gradients of positions and weights, from the gather's dots. A lane takes a pixel of a flow,
 // and a team the taps of a patch.
-#include "kernels_common/sampling/bilinear.h"
+#include "kernels_cuda/sampling/bilinear/slopes.cuh"
+
 #include "kernels_cuda/ptx.cuh"
 #include "kernels_cuda/sampling/bilinear/tiles.cuh"
 
@@ -17,14 +18,18 @@ template <class Real>
 __global__ void __launch_bounds__(kThreads) slopes_kernel(const __grid_constant__ SlopesParams p) {
   const Place at = p.tiles.place(blockIdx.x);
   griddepcontrol_wait();
-  dispatch::Slopes<Real> sum{};
+  Slopes<Real> sum{};
 #pragma unroll 1
   for (int tap = at.lane; at.exists && tap < p.taps; tap += p.tiles.lanes()) {
-    const auto own = dispatch::slopes_of_site<Real>(p, at.batch, at.y, at.x * p.taps + tap);
+    const int x = at.x * p.taps + tap;
+    Real dots[kCorners];
+#pragma unroll
+    for (int k = 0; k < kCorners; ++k) dots[k] = *p.dots.at<const Real>(at.batch, k, at.y, x);
+    const auto own = slopes_of_site(p.sites, dots, p.scattered_dots, at.batch, at.y, x);
     sum = {sum.x + own.x, sum.y + own.y, own.weight};
   }
   sum = {p.tiles.sum_team(sum.x), p.tiles.sum_team(sum.y), sum.weight};
-  if (at.exists && at.lane == 0) dispatch::store_slopes(p, at.batch, at.y, at.x, sum);
+  if (at.exists && at.lane == 0) store_slopes(p.slopes, at.batch, at.y, at.x, sum);
 }
 
 void slopes(const dispatch::BilinearSlopesArgs& args, dispatch::Context& context) {

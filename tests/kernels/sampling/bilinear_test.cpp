@@ -80,10 +80,10 @@ void for_each_setting(const Check& check) {
   int turn = 0;
   for (const DType dtype : kAllTypes) {
     for (const Layout layout : {Layout::kContiguous, Layout::kChannelsLast, Layout::kGapped}) {
-      for (const int channels : {3, 40}) {
+      for (const int channels : {1, 2, 3, 4, 7, 21, 40}) {
         SCOPED_TRACE(testing::Message() << "setting " << ++turn);
         check(Setting{dtype, layout, channels, turn % 5 < 2 ? Padding::kBorder : Padding::kZeros,
-                      turn % 7 < 3});
+                      turn % 8 < 3});
       }
     }
   }
@@ -151,19 +151,52 @@ TEST(Bilinear, WarpOfManyTilesAndOfOnePixel) {
              {2, 9});
 }
 
-void check_patches(const Setting& s, std::int64_t points, ops::Order order) {
-  constexpr std::int64_t kRows = 3, kColumns = 5;
-  const Array image = Array::random({kBatch, s.channels, 14, 21}, s.dtype, 1);
-  const Array grad = Array::random({kBatch, points, kRows * kColumns, s.channels}, s.dtype, 2);
-  const Array coords = random_positions({kBatch, points, 2}, 7, 6);
+// A cell cannot lie within such an image.
+TEST(Bilinear, WarpOfOneRowOrColumn) {
+  for_each_setting([](const Setting& setting) {
+    if (setting.channels > 4) return;
+    check_warp(setting, {1, 5}, {3, 7});
+    check_warp(setting, {5, 1}, {7, 3});
+  });
+}
+
+// Several bands on the CPU, with sums in place and apart; several rows for a warp on CUDA.
+TEST(Bilinear, WarpOfALargeImage) {
+  check_warp({DType::kBFloat16, Layout::kChannelsLast, 3, Padding::kBorder, false}, {262, 350},
+             {259, 353});
+}
+
+// Floats cannot count its rows.
+TEST(Bilinear, WarpOfAVastImage) {
+  const Array row = Array::random({1, 1, 1, 2}, DType::kFloat32, 1);
+  Array flow({1, 2, 2, 1});
+  flow(0, 0, 0, 0) = flow(0, 0, 1, 0) = 0.25, flow(0, 1, 0, 0) = flow(0, 1, 1, 0) = 0x1p25;
+  const DeviceArray input(row, DType::kFloat32), motion(flow, DType::kFloat32);
+  const DeviceArray out({1, 1, 2, 1}, DType::kFloat32);
+  auto image = input.view<4>();
+  image.size[2] = (1 << 25) + 1, image.stride[2] = 0;
+  TestContext context;
+  ops::warp::run(context, image, motion.view<4>(), out.view<4>(), {});
+  Array expected({1, 1, 2, 1});
+  expected(0, 0, 0, 0) = 0.75 * row(0, 0, 0, 0) + 0.25 * row(0, 0, 0, 1);
+  EXPECT_TRUE(is_close(out.read(), expected, DType::kFloat32));
+}
+
+void check_patches(const Setting& s, std::int64_t points, ops::Order order,
+                   const Shape& size = {14, 21}, ops::Pair radius = {1, 2}) {
+  const std::int64_t rows = 2 * radius.y + 1, columns = 2 * radius.x + 1;
+  const Array image = Array::random({kBatch, s.channels, size[0], size[1]}, s.dtype, 1);
+  const Array grad = Array::random({kBatch, points, rows * columns, s.channels}, s.dtype, 2);
+  const double middle = static_cast<double>(size[0]) / 2;
+  const Array coords = random_positions({kBatch, points, 2}, middle, middle - 1);
   Reading expected{image, grad};
   Array of_coords(coords.shape());
-  for_each_index({kBatch, points, kRows, kColumns}, [&](const Shape& at) {
+  for_each_index({kBatch, points, rows, columns}, [&](const Shape& at) {
     const auto b = at[0], n = at[1], i = at[2], j = at[3];
-    const auto tap = order == ops::Order::kYX ? i * kColumns + j : j * kRows + i;
+    const auto tap = order == ops::Order::kYX ? i * columns + j : j * rows + i;
     expected.add(
-        b, coords(b, n, 0) + static_cast<double>(j - 2),
-        coords(b, n, 1) + static_cast<double>(i - 1), s.padding,
+        b, coords(b, n, 0) + static_cast<double>(j - radius.x),
+        coords(b, n, 1) + static_cast<double>(i - radius.y), s.padding,
         [&](auto& patches, auto c) -> decltype(auto) { return patches(b, n, tap, c); },
         of_coords(b, n, 0), of_coords(b, n, 1));
   });
@@ -174,7 +207,7 @@ void check_patches(const Setting& s, std::int64_t points, ops::Order order) {
   const DeviceArray incoming(grad, s.dtype, of_patches), out(grad.shape(), s.dtype);
   const DeviceArray of_input(image.shape(), s.dtype, written_as(s.layout));
   const DeviceArray slopes(coords.shape(), real);
-  const ops::sample_patches::Params params{{1, 2}, s.padding, order, s.deterministic};
+  const ops::sample_patches::Params params{radius, s.padding, order, s.deterministic};
   TestContext context;
   ops::sample_patches::run(context, input.view<4>(), centres.view<3>(), out.view<4>(), params);
   ops::sample_patches::backward(context, incoming.view<4>(), input.view<4>(), centres.view<3>(),
@@ -191,6 +224,28 @@ TEST(Bilinear, Patches) {
     check_patches(setting, 8, ops::Order::kYX);
     check_patches(setting, 19, ops::Order::kXY);
   });
+}
+
+// Few sites for the image, some of whose footprints overlap or hang over an edge.
+TEST(Bilinear, SparsePatches) {
+  int turn = 0;
+  for_each_setting([&](const Setting& setting) {
+    if (setting.channels > 21) return;
+    check_patches(setting, 7, ++turn % 2 == 0 ? ops::Order::kYX : ops::Order::kXY, {40, 43});
+    check_patches(setting, 45, ops::Order::kYX, {19, 17}, 0);
+  });
+  for (const Padding padding : {Padding::kZeros, Padding::kBorder}) {
+    const Setting setting{DType::kFloat16, Layout::kChannelsLast, 3, padding, false};
+    check_patches(setting, 300, ops::Order::kXY, {310, 290});
+    check_patches(setting, 4, ops::Order::kYX, {1, 2});
+  }
+}
+
+// A strip ends within a patch, and a patch is longer than a strip.
+TEST(Bilinear, ManyAndLargePatches) {
+  const Setting setting{DType::kFloat32, Layout::kContiguous, 2, Padding::kBorder, false};
+  check_patches(setting, 80, ops::Order::kXY);
+  check_patches(setting, 5, ops::Order::kYX, {30, 30}, {11, 13});
 }
 
 void check_splat(const Setting& s, Normalize normalize) {

@@ -1,4 +1,4 @@
-"""Splatting and warping at quarter-HD, and patches at CoTracker's and DPVO's shapes."""
+"""Splatting and warping of features and images, and patches at CoTracker's and DPVO's shapes."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -12,15 +12,17 @@ import torch_percept as tp
 from bench.case import Case, Target, plain, prepared_once
 from bench.contenders import compiled
 from bench.grids import flow_grid, sample, window_grid
-from bench.targets import faster
+from bench.targets import faster, near
 
 Function = Callable[..., Tensor]
 
 
-def _moving(channels: int, memory_format: torch.memory_format) -> tuple[Tensor, Tensor]:
+def _moving(
+    channels: int, memory_format: torch.memory_format, size: tuple[int, int] = (540, 960)
+) -> tuple[Tensor, Tensor]:
     """An image, and a smooth flow of some tens of pixels."""
-    flow = F.interpolate(12 * torch.randn(1, 2, 5, 8), (540, 960), mode="bicubic")
-    return torch.randn(1, channels, 540, 960).contiguous(memory_format=memory_format), flow
+    flow = F.interpolate(12 * torch.randn(1, 2, 5, 8), size, mode="bicubic")
+    return torch.randn(1, channels, *size).contiguous(memory_format=memory_format), flow
 
 
 def _tracked(frames: int, size: tuple[int, int], points: int) -> tuple[Tensor, Tensor]:
@@ -65,6 +67,29 @@ def plain_warp(image: Tensor, flow: Tensor, padding: str = "zeros") -> Tensor:
 def plain_patches(image: Tensor, coords: Tensor, radius: int, padding: str) -> Tensor:
     out = sample(image, window_grid(coords, (radius, radius), image).flatten(2, 3), padding)
     return out.permute(0, 2, 3, 1).contiguous()
+
+
+def _on_a_ready_grid(image: Tensor, flow: Tensor) -> Callable[[], Tensor]:
+    return partial(sample, image, flow_grid(flow, image))
+
+
+def _image_case(device: str, shape: tuple[int, int, int], channels_last: bool = False) -> Case:
+    """An image or a flow, beside grid_sample alone."""
+    layout = torch.channels_last if channels_last else torch.contiguous_format
+    return Case(
+        name=f"warp, {'x'.join(map(str, shape))}{', channels-last' * channels_last}",
+        device=device,
+        inputs=partial(_moving, shape[0], layout, shape[1:]),
+        ours=plain(tp.warp),
+        reference=plain_warp,
+        flops=8 * math.prod(shape),
+        peers={"grid_sample": _on_a_ready_grid},
+        targets=[near(0.7, "grid_sample")],
+        features=1,
+        backward=True,
+        reads=(1, 0),
+        dtypes=(torch.float32,),
+    )
 
 
 def _cases(device: str) -> list[Case]:
@@ -132,6 +157,10 @@ def _cases(device: str) -> list[Case]:
         warp("warp", 32, torch.contiguous_format),
         warp("warp, channels-last", 32, torch.channels_last),
         warp("warp, RGB", 3, torch.contiguous_format),
+        _image_case(device, (3, 1080, 1920)),
+        _image_case(device, (3, 1080, 1920), channels_last=True),
+        _image_case(device, (2, 436, 1024)),
+        _image_case(device, (1, 256, 256)),
         patches("patches, CoTracker 3", (16 if on_gpu else 4, (96, 128), 512), 3, "border"),
         patches("patches, DPVO", (1, (120, 160), 96), 1, "zeros"),
     ]
