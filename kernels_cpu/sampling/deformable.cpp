@@ -1,6 +1,5 @@
 // Deformable attention on the CPU. A task takes a block of rows. It finds their corners with
-// vectors across the rows, and then sums each row's with vectors across the channels, straight from
-// the value.
+// vectors across the rows, and then sums each row's with vectors across the channels.
 #include "kernels_cpu/sampling/deformable_points.h"
 
 namespace percept::cpu {

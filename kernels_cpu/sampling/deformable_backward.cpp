@@ -1,8 +1,8 @@
 // The gradients of deformable attention on the CPU.
 //
 // Those of the locations and weights are tiled like the forward pass, and come from the dot
-// products of each row's gradient with its corners. For the value's, a task owns one group of one
-// image, or one level of that, and adds up all its queries in order, in dense memory of its own.
+// products of each row's gradient with its corners. For the value's, a task owns a head, or one
+// level of that, and adds up all its queries in order, in dense memory of its own.
 #include "kernels_cpu/sampling/deformable_points.h"
 
 namespace percept::cpu {
@@ -98,9 +98,9 @@ template <class Real>
     unroll<kRows>([&](auto i) { square[i] = load(columns + std::min(c + i, count - 1) * kRows); });
     transpose(square);
     with_stored<Real>(view.dtype, [&]<class Stored>(Stored) {
-      Stored* first = block.rows[0].template in<Stored>(view) + c;
 #pragma GCC unroll 1
-      for (int i = 0; i < block.size; ++i) store(first + i * count, square[i], count - c);
+      for (int i = 0; i < block.size; ++i)
+        store(block.rows[i].template in<Stored>(view) + c, square[i], count - c);
     });
   }
 }
@@ -108,10 +108,11 @@ template <class Real>
 template <class Real>
 void differentiate_points(const Args& args, dispatch::Context& context) {
   BlockTasks<Real> tasks(args, context);
-  const auto grads = tasks.template scratch<Real>(args.grad.size[3] + kLanes<Real>);
-  const auto dots = tasks.template scratch<Real>(args.weights.size[3] * kCorners * kLanes<Real>);
+  const auto grads = tasks.scratch(args.grad.size[3] + kLanes<Real>);
+  const auto dots = tasks.scratch(args.weights.size[3] * kCorners * kLanes<Real>);
   const Extent extent(args.grad);
   tasks.run([&](PointBlock<Real>& block, int worker) {
+    if (tasks.goes_by_heads()) block.prefetch(args.grad);
     if (block.size < kLanes<Real>) std::fill_n(dots[worker], dots.pitch, 0);
     for (int row = 0; row < block.size; ++row) {
       read_gradient(args, extent, block.rows[row], grads[worker]);
@@ -147,18 +148,6 @@ PERCEPT_INLINE void spread(const PointBlock<Real>& block, int row, int begin, in
   });
 }
 
-// One group's rows lie too far apart for the processor to foresee them.
-template <class Row>
-PERCEPT_INLINE void prefetch_row(const dispatch::View<4>& view, const Row& row) {
-  const std::int64_t bytes = element_size(view.dtype);
-  const char* first =
-      static_cast<const char*>(view.data) +
-      (row.batch * view.stride[0] + row.query * view.stride[1] + row.group * view.stride[2]) *
-          bytes;
-  for (std::int64_t at = 0; at < view.size[3] * bytes; at += kCacheLine)
-    __builtin_prefetch(first + at);
-}
-
 template <class Real>
 void differentiate_value(const Args& args, dispatch::Context& context) {
   constexpr int kRows = kLanes<Real>;
@@ -190,18 +179,14 @@ void differentiate_value(const Args& args, dispatch::Context& context) {
     PointBlock<Real> block(args, scratch, worker);
     for (std::int64_t query = 0; query < queries; query += kRows) {
       if (query % kQueriesPerPoll == 0) context.poll();
-      block.take((batch * queries + query) * groups + group, queries - query, groups);
+      block.take_queries(task / parts, query);
+      block.prefetch(args.grad);
       block.read(begin, end);
       for (int level = begin; level < end; ++level) {
         block.locate(level, origins, pitch * std::int64_t{sizeof(Real)},
                      reinterpret_cast<Address>(sums + last * pitch));
       }
       for (int row = 0; row < block.size; ++row) {
-        const typename PointBlock<Real>::Row next{batch, std::min(query + kRows + row, queries - 1),
-                                                  group};
-        prefetch_row(coordinates(args.locations), next);
-        prefetch_row(args.weights, next);
-        prefetch_row(args.grad, next);
         read_gradient(args, extent, block.rows[row], grads[worker]);
         spread(block, row, levels.first_point[begin], levels.first_point[end], grads[worker],
                pitch);

@@ -1,8 +1,8 @@
 // From the locations and weights of deformable attention to the addresses and factors of corners.
 //
-// A row is one group of one query, and a block has a row for each lane. Its inputs are transposed,
-// so that a vector holds the same point of every row: a level's size is then one number, and the
-// softmax needs no sum across lanes.
+// A row is one group of one query, and a head one group of one image. A block has a row for each
+// lane. Its inputs are transposed, so that a vector holds the same point of every row: a level's
+// size is then one number, and the softmax needs no sum across lanes.
 #pragma once
 
 #include "kernels_common/sampling/deformable.h"
@@ -42,6 +42,13 @@ class Extent {
 
   Address end_;
 };
+
+inline const char* address_of(const dispatch::View<4>& view, std::int64_t batch, std::int64_t index,
+                              std::int64_t group) {
+  return static_cast<const char*>(view.data) +
+         (batch * view.stride[0] + index * view.stride[1] + group * view.stride[2]) *
+             element_size(view.dtype);
+}
 
 // [B, Q, G, P, 2] as [B, Q, G, 2 P].
 inline dispatch::View<4> coordinates(const dispatch::View<5>& pairs) {
@@ -114,6 +121,13 @@ class PointBlock {
     }
   }
 
+  // The queries of a head from `query` on.
+  void take_queries(std::int64_t head, std::int64_t query) {
+    const std::int64_t queries = in.weights.size[1], groups = in.weights.size[2];
+    take((head / groups * queries + query) * groups + head % groups, queries - query, groups);
+    prefetch(coordinates(in.locations)), prefetch(in.weights);
+  }
+
   // Reads the points of the levels from `begin` to `end`.
   void read(int begin, int end) {
     const int first = in.levels.first_point[begin], last = in.levels.first_point[end];
@@ -141,19 +155,15 @@ class PointBlock {
     }
   }
 
-  // The same for all levels of the value itself. `zeros` has its channels, and a vector more.
-  void locate_in_value(const void* zeros) {
-    const dispatch::View<4>& value = in.value;
-    const std::int64_t bytes = element_size(value.dtype);
-    Address origins[kRows];
-#pragma GCC unroll 1
-    for (int i = 0; i < kRows; ++i) {
-      origins[i] = reinterpret_cast<Address>(value.data) +
-                   (rows[i].batch * value.stride[0] + rows[i].group * value.stride[2]) * bytes;
+  // The next block of a head's rows, which lie too far apart to be foreseen.
+  // GCC drops a call that only prefetches, unless it is inlined.
+  PERCEPT_INLINE void prefetch(const dispatch::View<4>& view) const {
+    const std::int64_t length = view.size[3] * element_size(view.dtype);
+    const std::int64_t next = rows[0].query + kRows, end = std::min(next + kRows, view.size[1]);
+    for (std::int64_t query = next; query < end; ++query) {
+      const char* first = address_of(view, rows[0].batch, query, rows[0].group);
+      for (std::int64_t at = 0; at < length; at += kCacheLine) __builtin_prefetch(first + at);
     }
-    read(0, in.levels.count);
-    for (int level = 0; level < in.levels.count; ++level)
-      locate(level, origins, value.stride[1] * bytes, reinterpret_cast<Address>(zeros));
   }
 
   Real* pair(int point, int axis) const { return pairs + (2 * point + axis) * kRows; }
@@ -238,39 +248,97 @@ class PointBlock {
   }
 };
 
+// The blocks of all rows, each located in the value.
+//
+// One group's pixels lie G D apart, so they fall into few of the caches' sets and onto many pages.
+// Where a worker reads each of them often, as in an encoder, it takes the rows head by head, and
+// first packs that head's pixels.
 template <class Real>
-class BlockTasks : public Tasks {
+class BlockTasks {
  public:
   BlockTasks(const dispatch::DeformableInputs& in, dispatch::Context& context)
-      : Tasks(context, dispatch::ceil_div(row_count(in), kRows),
-              kRows * kCorners * in.weights.size[3] * (in.value.size[3] + kRows)),
-        in_(in),
-        scratch_(*this, in.weights.size[3]),
-        zeros_(context.scratch<Real>(in.value.size[3] + kRows)) {
+      : in_(in),
+        queries_(in.weights.size[1]),
+        groups_(in.weights.size[2]),
+        heads_(in.weights.size[0] * groups_),
+        pixel_bytes_(in.value.size[3] * element_size(in.value.dtype)),
+        packs_(is_worth_packing(context.thread_count())),
+        tasks_(context, packs_ ? heads_ * blocks_of(queries_) : blocks_of(heads_ * queries_),
+               kRows * kCorners * in.weights.size[3] * (in.value.size[3] + kRows)),
+        scratch_(tasks_, in.weights.size[3]),
+        zeros_(context.scratch<Real>(in.value.size[3] + kRows)),
+        packed_(
+            tasks_.scratch<char>(packs_ ? in.value.size[1] * pixel_bytes_ + sizeof(Vec<Real>) : 1)),
+        packed_head_(tasks_.scratch<std::int64_t>(1)) {
     std::fill_n(zeros_, in.value.size[3] + kRows, 0);
+    for (int worker = 0; worker < tasks_.workers(); ++worker) *packed_head_[worker] = -1;
   }
 
-  // Calls body(block, worker) for the blocks of all rows, each located in the value.
+  Tasks::PerWorker<Real> scratch(std::int64_t count) { return tasks_.scratch<Real>(count); }
+  bool goes_by_heads() const { return packs_; }
+
+  // Calls body(block, worker) for each.
   template <class Body>
   void run(const Body& body) {
-    Tasks::run([&](std::int64_t task, int worker) {
+    tasks_.run([&](std::int64_t task, int worker) {
       PointBlock<Real> block(in_, scratch_, worker);
-      block.take(task * kRows, row_count(in_) - task * kRows, 1);
-      block.locate_in_value(zeros_);
+      prepare(block, task, worker);
       body(block, worker);
     });
   }
 
  private:
   static constexpr int kRows = PointBlock<Real>::kRows;
+  static constexpr int kReadsPerPacking = 32;  // of a pixel; an encoder has 64, and a decoder 3
 
-  static std::int64_t row_count(const dispatch::DeformableInputs& in) {
-    return in.weights.size[0] * in.weights.size[1] * in.weights.size[2];
+  static std::int64_t blocks_of(std::int64_t rows) { return dispatch::ceil_div(rows, kRows); }
+
+  bool is_worth_packing(int threads) const {
+    const std::int64_t sharers = dispatch::ceil_div(std::int64_t{threads}, heads_);
+    return in_.value.stride[1] > in_.value.size[3] && queries_ >= kRows &&
+           queries_ / sharers * in_.weights.size[3] * kCorners >=
+               kReadsPerPacking * in_.value.size[1];
+  }
+
+  [[gnu::noinline]] void prepare(PointBlock<Real>& block, std::int64_t task, int worker) const {
+    Address origins[kRows];
+    if (packs_) {
+      const std::int64_t head = task / blocks_of(queries_),
+                         query = task % blocks_of(queries_) * kRows;
+      block.take_queries(head, query);
+      std::ranges::fill(origins, reinterpret_cast<Address>(packed(head, worker)));
+    } else {
+      block.take(task * kRows, heads_ * queries_ - task * kRows, 1);
+      std::ranges::transform(block.rows, origins, [&](const auto& row) {
+        return reinterpret_cast<Address>(address_of(in_.value, row.batch, 0, row.group));
+      });
+    }
+    const std::int64_t pitch =
+        packs_ ? pixel_bytes_ : in_.value.stride[1] * element_size(in_.value.dtype);
+    block.read(0, in_.levels.count);
+    for (int level = 0; level < in_.levels.count; ++level)
+      block.locate(level, origins, pitch, reinterpret_cast<Address>(zeros_));
+  }
+
+  // A vector of zeros follows the last pixel.
+  const char* packed(std::int64_t head, int worker) const {
+    char* target = packed_[worker];
+    if (std::exchange(*packed_head_[worker], head) == head) return target;
+    for (std::int64_t pixel = 0; pixel < in_.value.size[1]; ++pixel, target += pixel_bytes_)
+      std::copy_n(address_of(in_.value, head / groups_, pixel, head % groups_), pixel_bytes_,
+                  target);
+    std::fill_n(target, sizeof(Vec<Real>), 0);
+    return packed_[worker];
   }
 
   const dispatch::DeformableInputs& in_;
+  const std::int64_t queries_, groups_, heads_, pixel_bytes_;
+  const bool packs_;
+  Tasks tasks_;
   typename PointBlock<Real>::Scratch scratch_;
-  Real* zeros_;
+  Real* zeros_;  // for the corners outside, and a vector more
+  Tasks::PerWorker<char> packed_;
+  Tasks::PerWorker<std::int64_t> packed_head_;
 };
 
 }  // namespace percept::cpu

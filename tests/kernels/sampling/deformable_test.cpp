@@ -215,7 +215,8 @@ TEST(DeformableAttention, AnyNumberOfChannels) {
     for (const DType dtype : {DType::kFloat32, DType::kFloat16})
       check({.channels = channels, .queries = 11, .softmax = channels % 16 == 0, .dtype = dtype});
   }
-  check({.channels = 5}, {.margin = 2});
+  for (const std::int64_t queries : {37, 150})  // the CPU packs the value for many
+    check({.channels = 5, .queries = queries}, {.margin = 2});
   check(all_in(DType::kFloat64, {.channels = 5}));
   check(all_in(DType::kBFloat16, {.channels = 1, .groups = 1}));
 }
@@ -245,6 +246,22 @@ TEST(DeformableAttention, AnEncodersShape) {
   check(a, {.of_sizes = DType::kInt32});
   a.dtype = DType::kFloat16, a.spread = 0.05;  // crowded
   check(a, {.threads = 3});
+}
+
+// On CUDA the value's gradient is then summed with atomics.
+TEST(DeformableAttention, MorePointsThanABlockHolds) {
+  const Attention encoder{{{35, 50}, {9, 13}}, {9, 3}, 32, 1, 1867, 1};
+  const Attention wide{{{40, 300}, {1, 1}, {2, 2}}, {7, 1, 0}, 5, 2, 2400, 1};
+  for (Attention a : {encoder, wide}) {
+    for (const DType dtype : kAllTypes) {
+      a.softmax = !a.softmax;
+      check(all_in(dtype, a));
+    }
+    check(a, {.deterministic = true});
+    const Problem problem(a);
+    EXPECT_EQ(computed(problem, {.deterministic = true}).of_value.values(),
+              computed(problem, {.deterministic = true}).of_value.values());
+  }
 }
 
 TEST(DeformableAttention, LocationsThatAreNotFinite) {
@@ -286,7 +303,7 @@ TEST(DeformableAttention, RepeatsBitForBit) {
     check(a, {.deterministic = true});
     const Problem problem(a);
     const Results first = computed(problem, {.deterministic = true, .threads = 1});
-    const Results second = computed(problem, {.deterministic = true, .threads = 4});
+    const Results second = computed(problem, {.deterministic = true, .threads = 13});
     EXPECT_EQ(first.out.values(), second.out.values());
     EXPECT_EQ(first.of_value.values(), second.of_value.values());
     EXPECT_EQ(first.of_locations.values(), second.of_locations.values());
