@@ -152,6 +152,8 @@ sampler:
 peers:
 	@$(REQUIRE) torchvision localcorr opencv-python-headless
 	-@$(REQUIRE) spconv
+	-@$(REQUIRE) deformops
+	-@$(REQUIRE) fused-local-corr
 	-@$(MAKE) --no-print-directory sampler
 
 bench: package peers

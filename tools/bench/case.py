@@ -65,6 +65,7 @@ class Case:
     peers: Mapping[str, Contender] = field(default_factory=dict)
     targets: Sequence[Target] = ()
     features: int = 2  # the leading inputs that take the row's type and get gradients
+    positions: int = 0  # the inputs after those that get gradients too, and stay float32
     backward: bool = False
     beside: str | None = None  # COPY or ZEROS
     by_wall_clock: bool = False  # for what waits for the GPU: the whole call, from a warm cache

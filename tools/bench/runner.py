@@ -22,8 +22,9 @@ def _prepare(
     if grad is None:
         forward = contender(*inputs)
         return lambda: [forward()]
-    features = [x.detach().requires_grad_() for x in inputs[: case.features]]
-    out = contender(*features, *inputs[case.features :])()
+    count = case.features + case.positions
+    features = [x.detach().requires_grad_() for x in inputs[:count]]
+    out = contender(*features, *inputs[count:])()
     incoming = grad.to(out.dtype).view(out.shape)
     return lambda: torch.autograd.grad(out, features, incoming, retain_graph=True)
 

@@ -34,11 +34,24 @@ def all_taps(f1: Tensor, f2: Tensor, offset: Tensor, radius: int = RADIUS) -> Te
     return (f1[:, :, None] * sampled).sum(1).unflatten(1, (2 * radius + 1, -1))
 
 
+def fused_local_corr(f1: Tensor, f2: Tensor, offset: Tensor) -> Tensor:
+    """As RoMa calls it: with every tap's position, in float32."""
+    if f2.requires_grad:
+        raise NotImplementedError("it has no gradient for f2")
+    from local_corr import local_corr
+
+    grids = _grids(f2, offset, RADIUS).flatten(2, 3).transpose(1, 2)
+    queries, points = f1.flatten(2).mT.float(), f2.permute(0, 2, 3, 1).float()
+    out = local_corr(queries, points, grids, mode="bilinear", normalized_coords=True)
+    return out.mT.reshape(len(f1), TAPS, TAPS, *f1.shape[2:])
+
+
 GRID_SAMPLE = {
     "grid_sample per tap": plain(tap_by_tap),
     "grid_sample at once": plain(all_taps),
     "grid_sample compiled": compiled(all_taps),
 }
+CUDA_PEERS = GRID_SAMPLE | {"fused-local-corr": plain(fused_local_corr)}
 OUR_VARIANTS = {
     "ours, default tier": on_tier("default", tp.sample_cost_volume),
     "ours, one thread": on_one_thread(tp.sample_cost_volume),
@@ -82,11 +95,11 @@ CASES = [
         [only(target, direction="forward") for target in CPU_TARGETS],
     ),
     _case("cpu", scattered, {}, []),
-    _case("cuda", smooth, GRID_SAMPLE, [faster(1.5), microseconds(float32=300, float16=150)]),
+    _case("cuda", smooth, CUDA_PEERS, [faster(1.5), microseconds(float32=300, float16=150)]),
     _case(
         "cuda",
         scattered,
-        GRID_SAMPLE,
+        CUDA_PEERS,
         [
             faster(1.5),
             microseconds(float32=6 * 300, float16=6 * 150),

@@ -1,5 +1,5 @@
 """The cases of the sampling operators."""
 
-from bench.sampling import upsample, volume, warp
+from bench.sampling import deformable, upsample, volume, warp
 
-CASES = [*volume.CASES, *upsample.CASES, *warp.CASES]
+CASES = [*volume.CASES, *upsample.CASES, *warp.CASES, *deformable.CASES]
