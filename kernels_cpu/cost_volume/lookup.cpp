@@ -4,12 +4,13 @@
 // products at integer points are taken with vectors across channels, and blended into taps with
 // vectors across pixels, which is how a planar result is laid out. A channels-last one is
 // transposed on its way out. The gradient of the positions takes differences of the same dot
-// products.
+// products. Few channels and few points take another way (planar.h).
 #include "kernels_common/cost_volume/lookup.h"
 
 #include "kernels_cpu/cost_volume/edge_lists.h"
 #include "kernels_cpu/cost_volume/lattice_dots.h"
 #include "kernels_cpu/cost_volume/paired_dots.h"
+#include "kernels_cpu/cost_volume/planar_lookup.h"
 #include "kernels_cpu/cost_volume/strip.h"
 #include "kernels_cpu/layout/pixels.h"
 #include "kernels_cpu/storage.h"
@@ -160,6 +161,8 @@ void for_each_strip(const dispatch::LookupInputs& in, Context& context, const Wo
 
 void lookup(const dispatch::LookupArgs& args, Context& context) {
   with_real(args.f1.dtype, [&]<class Real>(Real) {
+    if (dispatch::is_planar_lookup(args, groups_of(args, args.out)))
+      return planar_lookup<Real>(args, context);
     for_each_strip<Real>(args, context, [&](StripArea, std::int64_t, int, const auto& each_pane) {
       each_pane([&](const Strip<Real>& strip, const Pane& pane, const Real* dots) {
         with_stored<Real>(args.out.dtype, [&]<class Stored>(Stored) {
@@ -172,6 +175,8 @@ void lookup(const dispatch::LookupArgs& args, Context& context) {
 
 void position_grad(const dispatch::LookupPositionGradArgs& args, Context& context) {
   with_real(args.f1.dtype, [&]<class Real>(Real) {
+    if (dispatch::is_planar_lookup(args, groups_of(args, args.grad)))
+      return planar_slopes<Real>(args, context);
     const auto work = [&](StripArea area, std::int64_t edge, int centre, const auto& each_pane) {
       Real sums[2][kSlots] = {};
       each_pane([&](const Strip<Real>& strip, const Pane& pane, const Real* dots) {

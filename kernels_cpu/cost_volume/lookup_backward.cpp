@@ -8,6 +8,7 @@
 #include "kernels_common/cost_volume/lookup.h"
 #include "kernels_cpu/cost_volume/level_sums.h"
 #include "kernels_cpu/cost_volume/levels.h"
+#include "kernels_cpu/cost_volume/planar_backward.h"
 #include "kernels_cpu/cost_volume/strip.h"
 #include "kernels_cpu/layout/pixels.h"
 #include "kernels_cpu/storage.h"
@@ -191,8 +192,9 @@ void level_grad(const LookupBackwardArgs& args, int level, const EdgeLists& by_m
 }
 
 void lookup_backward(const LookupBackwardArgs& args, Context& context) {
-  const EdgeLists by_map(args, &dispatch::Edge::map, context);
   with_real(args.f1.dtype, [&]<class Real>(Real) {
+    if (is_planar_backward(args)) return planar_backward<Real>(args, context);
+    const EdgeLists by_map(args, &dispatch::Edge::map, context);
     if (args.grad_f1) first_map_grad<Real>(args, context);
     for (int level = 0; level < args.level_count; ++level) {
       if (args.grad_levels[level]) level_grad<Real>(args, level, by_map, context);

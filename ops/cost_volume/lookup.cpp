@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "kernels_common/cost_volume/planar.h"
 #include "ops/overlap.h"
 
 namespace percept::ops {
@@ -57,15 +58,20 @@ dispatch::LookupInputs kernel_inputs(Context& context, const Inputs& inputs, con
 }
 
 dispatch::LookupInputs group_inputs(dispatch::LookupInputs all, std::int64_t group,
-                                    const Params& params) {
-  all.f1 = part_of(all.f1, 1, group, params.groups);
-  for (int l = 0; l < all.level_count; ++l)
-    all.levels[l] = part_of(all.levels[l], 1, group, params.groups);
+                                    std::int64_t calls) {
+  all.f1 = part_of(all.f1, 1, group, calls);
+  for (int l = 0; l < all.level_count; ++l) all.levels[l] = part_of(all.levels[l], 1, group, calls);
   return all;
 }
 
-View<7> group_volume(const View<4>& volume, std::int64_t group, const dispatch::LookupInputs& in,
-                     const Params& params) {
+bool is_better_planar(const Context& context, const dispatch::LookupInputs& in,
+                      const Params& params) {
+  return context.device == dispatch::DeviceType::kCpu &&
+         dispatch::is_planar_lookup(in, params.groups);
+}
+
+View<7> group_volume(const View<4>& volume, std::int64_t group, std::int64_t calls,
+                     const dispatch::LookupInputs& in, const Params& params) {
   const bool x_first = params.order == Order::kXY;
   const std::int64_t rows = in.window.y.taps, columns = in.window.x.taps;
   const Shape<7> shape{volume.size[0],
@@ -75,19 +81,19 @@ View<7> group_volume(const View<4>& volume, std::int64_t group, const dispatch::
                        x_first ? rows : columns,
                        volume.size[2],
                        volume.size[3]};
-  View<7> own = part_of(unflattened(volume, 1, shape), 2, group, params.groups);
+  View<7> own = part_of(unflattened(volume, 1, shape), 2, group, calls);
   if (x_first) std::swap(own.size[3], own.size[4]), std::swap(own.stride[3], own.stride[4]);
   return own;
 }
 
 void windows(Context& context, const dispatch::LookupInputs& in, const View<4>& out,
              const Params& params) {
-  if (params.groups == 1)
-    return dispatch::lookup_stub(context, {in, group_volume(out, 0, in, params)});
+  if (params.groups == 1 || is_better_planar(context, in, params))
+    return dispatch::lookup_stub(context, {in, group_volume(out, 0, 1, in, params)});
   for (std::int64_t group = 0; group < params.groups; ++group) {
     const Call of_group(context);
-    dispatch::lookup_stub(context,
-                          {group_inputs(in, group, params), group_volume(out, group, in, params)});
+    dispatch::lookup_stub(context, {group_inputs(in, group, params.groups),
+                                    group_volume(out, group, params.groups, in, params)});
   }
 }
 
@@ -107,19 +113,6 @@ void run(Context& context, const Inputs& inputs, const View<4>& out, const Param
 }
 
 }  // namespace lookup
-
-Shape<5> sample_cost_volume::result_shape(const View<4>& f1, const View<4>& f2,
-                                          const View<4>& offset, const Params& params) {
-  return checked_shape<Views>(f1, f2, offset, params);
-}
-
-void sample_cost_volume::run(Context& context, const View<4>& f1, const View<4>& f2,
-                             const View<4>& offset, const View<5>& out, const Params& params) {
-  const View<5> volume = checked_volume(Checks(lookup::kSampleNames.op), "out", out,
-                                        result_shape(f1, f2, offset, params), f1.dtype);
-  lookup::run(context, {f1, {&f2, 1}, offset}, with_taps_joined(volume), lookup::Params::of(params),
-              lookup::windows);
-}
 
 Shape<4> pyramid::result_shape(const View<4>& f1, Levels levels, const View<4>& coords,
                                const Params& params) {

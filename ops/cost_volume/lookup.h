@@ -166,14 +166,18 @@ struct Gradients {
 View<5> with_centres(const AnyView& coords);
 dispatch::LookupInputs kernel_inputs(Context& context, const Inputs& inputs, const Params& params);
 
-// One group's share of those, and of the result or its gradient.
-dispatch::LookupInputs group_inputs(dispatch::LookupInputs all, std::int64_t group,
-                                    const Params& params);
-View<7> group_volume(const View<4>& volume, std::int64_t group, const dispatch::LookupInputs& in,
-                     const Params& params);
+// Whether the CPU's windows take the call, with all its groups at once.
+bool is_better_planar(const Context& context, const dispatch::LookupInputs& in,
+                      const Params& params);
 
-// A lookup is a window for each group, or in the general form at radius 0, a sweep. The caller
-// names which, so that a program that only calls the cases links no sweep.
+// One kernel call's share of the inputs, and of the result or its gradient.
+dispatch::LookupInputs group_inputs(dispatch::LookupInputs all, std::int64_t group,
+                                    std::int64_t calls);
+View<7> group_volume(const View<4>& volume, std::int64_t group, std::int64_t calls,
+                     const dispatch::LookupInputs& in, const Params& params);
+
+// A lookup is a window for each group, or at radius 0, a sweep. The caller
+// names which, so that a program that only calls the pyramids links no sweep.
 using Forward = void(Context&, const dispatch::LookupInputs&, const View<4>& out, const Params&);
 using Backward = void(Context&, dispatch::LookupBackwardArgs&, const View<4>& grad,
                       const View<5>& slopes, const Params&);
@@ -181,7 +185,8 @@ Forward windows, windows_or_sweep;
 Backward windows_backward, windows_or_sweep_backward;
 
 inline bool is_sweep(const Params& params) {
-  return params.is_general() && params.radius.y == 0 && params.radius.x == 0;
+  const bool is_pyramid = params.form == Form::kFlow || params.form == Form::kStereo;
+  return !is_pyramid && params.bilinear && params.radius.y == 0 && params.radius.x == 0;
 }
 View<7> sweep_volume(const View<4>& volume, const dispatch::LookupInputs& in, const Params& params);
 

@@ -28,15 +28,16 @@ View<5> slopes_for(Context& context, DType features, const View<5>& wanted) {
 
 void windows_backward(Context& context, dispatch::LookupBackwardArgs& all, const View<4>& grad,
                       const View<5>& slopes, const Params& params) {
-  for (std::int64_t group = 0; group < params.groups; ++group) {
+  const std::int64_t calls = is_better_planar(context, all, params) ? 1 : params.groups;
+  for (std::int64_t group = 0; group < calls; ++group) {
     const Call of_group(context);
-    dispatch::LookupBackwardArgs args{group_inputs(all, group, params),
-                                      group_volume(grad, group, all, params),
-                                      part_of(all.grad_f1, 1, group, params.groups),
+    dispatch::LookupBackwardArgs args{group_inputs(all, group, calls),
+                                      group_volume(grad, group, calls, all, params),
+                                      part_of(all.grad_f1, 1, group, calls),
                                       {},
                                       all.deterministic};
     for (int l = 0; l < all.level_count; ++l)
-      args.grad_levels[l] = part_of(all.grad_levels[l], 1, group, params.groups);
+      args.grad_levels[l] = part_of(all.grad_levels[l], 1, group, calls);
     if (wants_features(all)) dispatch::lookup_backward_stub(context, args);
     if (slopes) dispatch::lookup_position_grad_stub(context, {args, args.grad, slopes, group > 0});
   }
@@ -86,18 +87,6 @@ void backward(Context& context, const View<4>& grad, const Inputs& inputs, const
 }
 
 }  // namespace lookup
-
-void sample_cost_volume::backward(Context& context, const View<5>& grad, const View<4>& f1,
-                                  const View<4>& f2, const View<4>& offset,
-                                  const LookupGradients& grads, const Params& params) {
-  const Call call(context);
-  Checks(lookup::kSampleNames.op).gradient(grad, result_shape(f1, f2, offset, params), {"f1", f1});
-  const bool joins = grad.size[1] == 1 || grad.stride[1] == grad.size[2] * grad.stride[2];
-  lookup::backward(context, with_taps_joined(joins ? grad : dense_as(context, grad.dtype, grad)),
-                   {f1, {&f2, 1}, offset},
-                   {grads.f1, grads.levels, grads.position, grads.deterministic},
-                   lookup::Params::of(params), lookup::windows_backward);
-}
 
 void pyramid::backward(Context& context, const View<4>& grad, const View<4>& f1, Levels levels,
                        const View<4>& coords, const LookupGradients& grads, const Params& params) {

@@ -172,10 +172,45 @@ inline const LookupCase kLookupCases[] = {
      .levels = 2,
      .centres = 11,
      .indexed = true},
+    // The CPU takes these channel by channel.
+    {.name = "Image", .channels = 3, .height = 9, .width = 37, .radius_y = 0, .radius_x = 0},
+    {.name = "ImageChannelsLast",
+     .channels = 2,
+     .radius_y = 1,
+     .radius_x = 2,
+     .layout = Layout::kChannelsLast},
+    {.name = "ImageGapped", .channels = 2, .radius_y = 1, .radius_x = 0, .layout = Layout::kGapped},
+    {.name = "ImageHostile", .channels = 2, .radius_y = 1, .radius_x = 1, .hostile = true},
+    {.name = "ImageHostileBorder",
+     .channels = 2,
+     .radius_y = 1,
+     .anchor = Anchor::kFlow,
+     .levels = 2,
+     .deviation = 6,
+     .hostile = true,
+     .border = true},
+    {.name = "ImageEdges",
+     .channels = 3,
+     .radius_y = 0,
+     .radius_x = 1,
+     .anchor = Anchor::kFlow,
+     .levels = 2,
+     .centres = 2,
+     .indexed = true,
+     .stride = 3},
+    {.name = "FewPoints",
+     .channels = 40,
+     .height = 1,
+     .width = 5,
+     .radius_y = 2,
+     .radius_x = 1,
+     .anchor = Anchor::kFlow,
+     .deviation = 3,
+     .map_height = 300},
 };
 
-constexpr LookupCase sweep_case(LookupCase c) {
-  c.radius_y = c.radius_x = 0, c.anchor = Anchor::kFlow;
+constexpr LookupCase sweep_case(LookupCase c, Anchor anchor = Anchor::kFlow) {
+  c.radius_y = c.radius_x = 0, c.anchor = anchor;
   return c;
 }
 
@@ -191,6 +226,7 @@ inline const LookupCase kSweepCases[] = {
                 .levels = 2,
                 .layout = Layout::kGapped,
                 .sweep_groups = 11}),
+    sweep_case({.name = "Offsets", .sweep_groups = 1}, Anchor::kOffset),
     sweep_case({.name = "OddGroups", .channels = 15, .centres = 2, .sweep_groups = 3}),
     sweep_case({.name = "OneOddGroup", .channels = 77, .height = 3, .sweep_groups = 1}),
     sweep_case({.name = "WideGroups",

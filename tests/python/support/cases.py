@@ -67,6 +67,8 @@ CASES = [
     sampling("defaults"),
     *(sampling(f"{c}-channels", channels=c, radius=1) for c in (1, 3, 33, 196)),
     sampling("nearest", mode="nearest", radius=(3, 1)),
+    sampling("one-tap", channels=40, radius=0, dilation=2),
+    sampling("one-tap-of-an-image", channels=3, size2=(7, 40), radius=0),
     sampling("dilated", dilation=2, radius=3),
     sampling("dilated-far", dilation=11, radius=1, mode="nearest"),
     sampling("other-size", size2=(7, 40), radius=2),
