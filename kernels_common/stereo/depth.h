@@ -9,39 +9,63 @@
 
 namespace percept::dispatch {
 
-// An item is a pixel. No product is added to anything, so fusing changes no backend's bits.
 struct TriangulateArgs {
-  static constexpr int kCost = 16;
-
-  View<1> disparity;  // of every pixel in turn
+  View<1> disparity;  // of every pixel in turn, contiguous
   std::int64_t height, width;
   double focal_length[2], principal_point[2], baseline, disparity_offset;
   bool as_points;
-  View<1> out;  // float32 or float64: z, or (x, y, z)
+  View<1> out;  // contiguous, float32 or float64: z, or (x, y, z)
+};
 
-  PERCEPT_HOST_DEVICE std::int64_t count() const { return disparity.size[0]; }
+// The arithmetic, on a Real or a built-in vector of them. No product is added to anything, so
+// fusing changes no backend's bits.
+template <class Real>
+class Triangulation {
+ public:
+  explicit Triangulation(const TriangulateArgs& args)
+      : offset_(args.disparity_offset),
+        from_centre_{Addend(-args.principal_point[0]), Addend(-args.principal_point[1])},
+        product_(static_cast<Real>(args.focal_length[0] * args.baseline)),
+        focal_length_{static_cast<Real>(args.focal_length[0]),
+                      static_cast<Real>(args.focal_length[1])} {}
 
-  template <class Read>
-  PERCEPT_HOST_DEVICE void operator()(std::int64_t index, const Read& read) const {
-    const double parallax = read(disparity, index) + disparity_offset;
-    double z = parallax > 0 ? focal_length[0] * baseline / parallax : HUGE_VAL;
-    if (!std::isfinite(parallax)) z = NAN;  // data sets mark the unknown with infinity
-    if (!as_points) return write(index, z);
-    if (z == HUGE_VAL) z = NAN;
-    const std::int64_t row = index / width, pixel[] = {index - row * width, row % height};
-    for (int axis = 0; axis < 2; ++axis) {
-      const double from_centre = static_cast<double>(pixel[axis]) - principal_point[axis];
-      write(3 * index + axis, from_centre * z / focal_length[axis]);
+  template <class V>
+  PERCEPT_HOST_DEVICE V depth(V disparity) const {
+    const V parallax = offset_.plus(disparity);
+    const V z = product_ / (parallax > 0 ? parallax : V{});
+    // Data sets mark the unknown with infinity.
+    return parallax * Real(0) == 0 ? z : V{} + Real(NAN);
+  }
+
+  // A point's z.
+  template <class V>
+  PERCEPT_HOST_DEVICE V finite_depth(V disparity) const {
+    const V z = depth(disparity);
+    return z < Real(INFINITY) ? z : V{} + Real(NAN);
+  }
+
+  // Its x or y, from the pixel's column or row.
+  template <class V>
+  PERCEPT_HOST_DEVICE V aside(int axis, V pixel, V z) const {
+    return from_centre_[axis].plus(pixel) * z / focal_length_[axis];
+  }
+
+ private:
+  // A double as two parts, so that a sum which nearly cancels keeps its precision.
+  struct Addend {
+    Real high, low;
+
+    explicit Addend(double value)
+        : high(static_cast<Real>(value)), low(static_cast<Real>(value - high)) {}
+
+    template <class V>
+    PERCEPT_HOST_DEVICE V plus(V other) const {
+      return other + high + low;
     }
-    write(3 * index + 2, z);
-  }
+  };
 
-  PERCEPT_HOST_DEVICE void write(std::int64_t index, double value) const {
-    if (out.dtype == DType::kFloat64)
-      *out.at<double>(index) = value;
-    else
-      *out.at<float>(index) = static_cast<float>(value);
-  }
+  Addend offset_, from_centre_[2];
+  Real product_, focal_length_[2];
 };
 
 PERCEPT_DECLARE_STUB(triangulate_stub, TriangulateArgs);

@@ -38,6 +38,13 @@ def test_what_has_no_depth(backend):
         torch.testing.assert_close(found, (depth, points), equal_nan=True)
 
 
+def test_an_offset_that_nearly_cancels_keeps_its_precision(backend):
+    disparity = 131.111 + torch.logspace(-4, 0, 50).view(1, 1, -1)
+    depth = tp.disparity_to_depth(disparity.to(backend), 700, 0.3, disparity_offset=-131.111)
+    exact = 700 * 0.3 / (disparity.double() - 131.111)
+    torch.testing.assert_close(depth.cpu().double(), exact, rtol=3e-7, atol=0)
+
+
 def test_vmap(device):
     def points(disparity):
         return tp.disparity_to_points(disparity, 50, 2, (1, 1))
