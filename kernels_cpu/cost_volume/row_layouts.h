@@ -11,6 +11,9 @@
 
 namespace percept::cpu {
 
+// Fewer channels are moved one by one, which beats transposing vectors that are mostly empty.
+inline constexpr int kFewestTransposed = 8;
+
 inline bool has_channels_innermost(const dispatch::View<4>& map) {
   return map.stride[1] == 1 && map.stride[3] != 1 && map.size[1] > 1;
 }
@@ -66,7 +69,7 @@ template <class Real>
                                   std::int64_t vector_pitch) {
   with_stored<Real>(map.dtype, [=, &map]<class Stored>(Stored) {
     const Stored* first = map.at<const Stored>(batch, 0, y);
-    if (has_channels_innermost(map))
+    if (has_channels_innermost(map) && map.size[1] >= kFewestTransposed)
       return widen_pixels(map, first, target, channel_pitch, vector_pitch);
     const std::int64_t width = map.size[3], stride = map.stride[1];
     const auto widen = [=, &map](std::int64_t step, const auto& load_from) {
@@ -95,6 +98,11 @@ template <class Real>
   with_stored<Real>(map.dtype, [=, &map]<class Stored>(Stored) {
     Stored* row = map.at<Stored>(batch, 0, y);
     for (std::int64_t x = 0; x < width; x += kWidth) {
+      if (channels < kFewestTransposed) {
+        for (std::int64_t c = 0; c < channels; ++c)
+          store(row + x * stride + c, load(source + c * channel_pitch + x), width - x, stride);
+        continue;
+      }
       for (std::int64_t next = 0; next < channels; next += kWidth) {
         // The last block overlaps the one before it, so as to be whole.
         const std::int64_t c = std::max<std::int64_t>(std::min(next, channels - kWidth), 0);

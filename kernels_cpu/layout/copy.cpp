@@ -19,6 +19,8 @@ using dispatch::DType;
 // A transposed tile reads 1 KB of each row, which is enough for the hardware to prefetch.
 constexpr int kTileElements = 8192, kTransposedColumns = 32;
 constexpr int kWidth = kLanes<float>;
+// A shorter dimension, such as an image's channels, is not worth a row or a transposition.
+constexpr int kShortest = 8;
 
 // One side of a tile.
 struct Side {
@@ -140,10 +142,17 @@ void copy_by_elements(const Tile& tile, int fill) {
   }
 }
 
-void copy(const CopyArgs& args, dispatch::Context& context) {
+void copy(const CopyArgs& given, dispatch::Context& context) {
+  CopyArgs args = given;
   const auto& size = args.target.size;
-  const auto most_columns = static_cast<int>(
-      args.transposes() ? kTransposedColumns : std::min<std::int64_t>(size[5], kTileElements));
+  if (size[5] < kShortest && size[4] >= kWidth) {
+    for (auto* view : {&args.source, &args.target})
+      std::swap(view->size[4], view->size[5]), std::swap(view->stride[4], view->stride[5]);
+  }
+  const bool is_short = size[4] < kShortest, transposes = args.transposes() && !is_short;
+  const auto most_columns =
+      static_cast<int>(transposes ? kTransposedColumns
+                                  : std::min(size[5], kTileElements / (is_short ? size[4] : 1)));
   const int most_rows = kTileElements / most_columns;
   const std::int64_t across = ceil_div(size[5], most_columns), down = ceil_div(size[4], most_rows);
   const bool by_vectors =
@@ -162,7 +171,7 @@ void copy(const CopyArgs& args, dispatch::Context& context) {
     const Tile tile{side_of(args.source), side_of(args.target),
                     static_cast<int>(std::min<std::int64_t>(most_rows, size[4] - top)),
                     static_cast<int>(std::min<std::int64_t>(most_columns, size[5] - left))};
-    by_vectors ? copy_by_vectors(tile, args.transposes()) : copy_by_elements(tile, args.fill);
+    by_vectors ? copy_by_vectors(tile, transposes) : copy_by_elements(tile, args.fill);
   });
 }
 

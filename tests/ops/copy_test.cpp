@@ -16,8 +16,8 @@ TEST(Copy, BetweenAnyFloatingTypesAndLayouts) {
   constexpr Layout kLayouts[] = {Layout::kContiguous, Layout::kChannelsLast, Layout::kGapped};
   std::mt19937 random(1);
   const auto one_of = [&](const auto& choices) { return choices[random() % std::size(choices)]; };
-  const Shape shapes[] = {
-      {1, 1, 1, 1}, {2, 3, 1, 5}, {2, 37, 3, 101}, {1, 300, 5, 7}, {1, 2, 1, 8200}};
+  const Shape shapes[] = {{1, 1, 1, 1},   {2, 3, 1, 5},    {2, 37, 3, 101},
+                          {1, 300, 5, 7}, {1, 2, 1, 8200}, {2, 3, 41, 70}};
   for (unsigned draw = 0; draw < 60; ++draw) {
     const Shape shape = one_of(shapes);
     const DType from = one_of(kAllTypes), to = draw % 2 == 0 ? from : one_of(kAllTypes);
