@@ -5,6 +5,9 @@
 
 #ifdef PERCEPT_TVM_CUDA
 #include <percept/ops/cuda_context.h>
+
+#include <map>
+#include <mutex>
 #endif
 
 namespace percept::runtimes::tvm {
@@ -31,9 +34,37 @@ class CurrentGpu {
   int before_ = 0;
 };
 
+// CUDA's default pool gives its memory back at each synchronisation, and getting it again takes
+// longer than most kernels. Null on a GPU without pools.
+cudaMemPool_t scratch_pool(int index) {
+  static std::mutex mutex;
+  static std::map<int, cudaMemPool_t> pools;
+  const std::scoped_lock lock(mutex);
+  const auto [entry, is_new] = pools.try_emplace(index, nullptr);
+  if (!is_new) return entry->second;
+  int has_pools = 0;
+  check(cudaDeviceGetAttribute(&has_pools, cudaDevAttrMemoryPoolsSupported, index));
+  if (has_pools == 0) return nullptr;
+
+  cudaMemPoolProps properties{};
+  properties.allocType = cudaMemAllocationTypePinned;
+  properties.location.type = cudaMemLocationTypeDevice, properties.location.id = index;
+  std::uint64_t kept_bytes = std::uint64_t{256} << 20;
+  auto mode = cudaStreamCaptureModeRelaxed;  // a graph may be being captured
+  cudaThreadExchangeStreamCaptureMode(&mode);
+  cudaError_t status = cudaMemPoolCreate(&entry->second, &properties);
+  if (status == cudaSuccess)
+    status = cudaMemPoolSetAttribute(entry->second, cudaMemPoolAttrReleaseThreshold, &kept_bytes);
+  cudaThreadExchangeStreamCaptureMode(&mode);
+  check(status);
+  return entry->second;
+}
+
 struct GpuCall {
   explicit GpuCall(int index)
-      : current(index), context(static_cast<cudaStream_t>(TVMFFIEnvGetStream(kDLCUDA, index))) {}
+      : current(index),
+        context(static_cast<cudaStream_t>(TVMFFIEnvGetStream(kDLCUDA, index)),
+                scratch_pool(index)) {}
 
   CurrentGpu current;
   ops::CudaContext context;
