@@ -51,6 +51,7 @@ class PlanesBand {
     alignas(kCacheLine) PerSite<std::int64_t> offsets;
     alignas(kCacheLine) PerSite<int> inside;
     find_factors(strip, factors);
+    const int apart = std::max(count * kApart / kStrip, 3);
     const unsigned top = rows_.begin, height = rows_.end - rows_.begin;
     for (int i = 0; i < count; ++i) {
       const unsigned row = strip.y.first[i] - top;
@@ -73,9 +74,9 @@ class PlanesBand {
       Real* plane = sums_.at<Real>(0, c);
       const int in_pairs = right == 1 ? 0b1111 : -1;
       const Ahead ahead(args_.values, batch_, first_channel_ + c, strip.first + kStrip);
-      for (std::int64_t start = 0; start < std::min(kApart, count); ++start) {
+      for (std::int64_t start = 0; start < apart; ++start) {
         ahead.prefetch(start * (kStrip / kApart));
-        for (std::int64_t i = start; i < count; i += kApart) {
+        for (std::int64_t i = start; i < count; i += apart) {
           const std::int64_t offset = offsets[i];
           if (inside[i] == in_pairs) [[likely]] {
             add_pair(plane + offset, terms[0] + 2 * i),
@@ -114,7 +115,8 @@ class PlanesBand {
   }
 
  private:
-  // Sites are added this far apart: a load must wait for a recent store that it partly overlaps.
+  // A whole strip's sites are added this far apart: a load must wait for a recent store that it
+  // partly overlaps.
   static constexpr int kApart = 32;
 
   PERCEPT_INLINE static void add_pair(Real* target, const Real* terms) {
