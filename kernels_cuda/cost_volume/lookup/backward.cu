@@ -30,18 +30,28 @@ __global__ void __launch_bounds__(kTileThreads, kTileBlocksPerMultiprocessor)
   span_backward<T>(spans, p.sums.f1, p.sums.levels[spans.level]);
 }
 
-template <class T, bool Keeps, bool FixedPoint>
+// Merges is whether a run may have several centres, which costs a single one about 6%.
+template <class T, bool Keeps, bool FixedPoint, bool Merges>
 __global__ void __launch_bounds__(kTileThreads, kTileBlocksPerMultiprocessor)
     region_backward_kernel(const __grid_constant__ RegionParams p) {
   if constexpr (kAmpere) {
     unsigned tile = blockIdx.x;
     const int look = Keeps ? 0 : p.looks.peel(tile);
     const int first_channel = p.channel_parts.peel(tile) * kBlockChannels;
-    BackwardBlock<T, Keeps, FixedPoint> block(p, tile, first_channel);
-    if constexpr (Keeps)
-      block.take_all_looks();
-    else
-      block.take_look(look);
+    using Block = BackwardBlock<T, Keeps, FixedPoint>;
+    if constexpr (Keeps) {
+      Block(p, tile, first_channel).take_all_looks();
+    } else if constexpr (!Merges) {
+      Block(p, tile, first_channel).take_look(look, 1);
+    } else {
+      // Half tiles are numbered by their side, then their centre, then their place (tile.cuh).
+      unsigned place = tile / 2;
+      const int first = p.runs.peel(place) * p.run, count = min(p.run, p.plan.centres - first);
+      tile = (place * p.plan.centres + first) * 2 + tile % 2;
+#pragma unroll 1
+      for (int done = 0; done < count; __syncthreads())
+        done += Block(p, tile + 2 * done, first_channel).take_look(look, done == 0 ? count : 1);
+    }
   }
 }
 
@@ -63,6 +73,16 @@ bool stages_weights(const LookupPlan& plan) {
   return plan.window.border || plan.sorted.slots != nullptr;
 }
 
+// The centres that a block takes: as many as leave two waves of blocks, and in all alike.
+int run_of_centres(const LookupPlan& plan, std::int64_t blocks, const DeviceTraits& device) {
+  if (stages_weights(plan)) return 1;
+  const int centres = plan.centres;
+  const int wave = kTileBlocksPerMultiprocessor * device.multiprocessors;
+  const auto most =
+      static_cast<int>(std::clamp<std::int64_t>(blocks / (2 * wave), 1, kMostMergedCentres));
+  return ceil_div(centres, ceil_div(centres, most));
+}
+
 template <class T, bool Keeps>
 void launch_regions(dispatch::LookupBackwardArgs args, const LookupPlan& plan, Gradients& gradients,
                     dispatch::Context& context) {
@@ -70,17 +90,24 @@ void launch_regions(dispatch::LookupBackwardArgs args, const LookupPlan& plan, G
             channel_parts = ceil_div(channels, kBlockChannels);
   const dispatch::View<4> written = Keeps ? std::exchange(args.grad_f1, {}) : dispatch::View<4>{};
   const int with_spans = RegionTile<Keeps>::shared_bytes(plan);
-  const int first_site =
-      stages_weights(plan) ? with_spans : sizeof(typename RegionTile<Keeps>::Memory);
+  const std::int64_t blocks = 2 * plan.tiles() * channel_parts * (Keeps ? 1 : plan.looks());
+  const int run = run_of_centres(plan, blocks, device_traits(context));
+  const int runs = ceil_div(int{plan.centres}, run);
+  const int first_site = stages_weights(plan) ? with_spans
+                                              : sizeof(typename RegionTile<Keeps>::Memory) +
+                                                    (run > 1 ? sizeof(MergedCentres) : 0);
   const int taken = first_site + kHalfTile * sizeof(Site);
   const int points = most_points<Weights<T, Keeps>>(taken, device_traits(context));
   launch(context,
-         args.deterministic ? region_backward_kernel<T, Keeps, true>
-                            : region_backward_kernel<T, Keeps, false>,
-         {2 * plan.tiles() * channel_parts * (Keeps ? 1 : plan.looks()), kTileThreads,
+         args.deterministic ? region_backward_kernel<T, Keeps, true, !Keeps>
+         : run > 1          ? region_backward_kernel<T, Keeps, false, !Keeps>
+                            : region_backward_kernel<T, Keeps, false, false>,
+         {run > 1 ? blocks / plan.centres * runs : blocks, kTileThreads,
           std::max(with_spans, taken + Weights<T, Keeps>::shared_bytes(points))},
          {{plan, FeatureSums::start(args, gradients, context), plan.looks()},
           stages_weights(plan),
+          run,
+          runs,
           first_site,
           points,
           channels,

@@ -1,7 +1,8 @@
 // What a block of the backward pass on tensor cores does (region_backward.cuh).
 //
 // The L2 cache's atomics are the limit. So a block that Keeps holds its pixels' sums in registers
-// through all looks and then writes them; any other takes one look and adds them.
+// through all looks and then writes them. Any other takes one look and adds them, for several
+// centres at once where it can (merged_centres.cuh).
 #pragma once
 
 #include "kernels_cuda/cost_volume/lookup/feature_sums.cuh"
@@ -27,6 +28,8 @@ struct RegionParams : BackwardParams {
   // Whether the weights come by way of the spans: a border is folded there, and sorted pixels
   // gather their gradient once rather than in each turn. Not with Keeps.
   bool stages_weights;
+  int run;          // the centres of a block; 1 with Keeps or stages_weights
+  Extent runs;      // of a pixel
   int first_site;   // byte of shared memory
   int most_points;  // of W; more take turns
   int channels;     // padded
@@ -86,20 +89,38 @@ class BackwardBlock {
     if (has_pixels()) write_pixels<T>(p_, tile_.memory.slots, sums_, own_slab());
   }
 
-  __device__ __forceinline__ void take_look(int look) {
+  // Takes `centres` from the tile's own on if they overlap, or else one. Returns how many.
+  __device__ __forceinline__ int take_look(int look, int centres) {
+    if (centres > 1)
+      merged().place(tile_.pixel(threadIdx.x % kHalfTile), Look(p_.plan, look), centres);
     place(look, 1);
     const auto spans = tile_.spans(look);
-    if (spans.placements.region.is_empty()) return;
-    const bool overlap =
-        spans.placements.region.has_at_most(kMostSpansPerRegion * spans.span_points());
-    if (!overlap && first_channel_ > 0) return;
+    if (centres > 1) {
+      Region all;
+      if (!merged().overlap(spans, centres, all))
+        centres = 1;
+      else if (threadIdx.x == 0)
+        tile_.memory.looks[0].region = all;
+      __syncthreads();
+    }
+    if (spans.placements.region.is_empty()) return centres;
+    const bool overlap = centres > 1 || spans.placements.region.has_at_most(kMostSpansPerRegion *
+                                                                            spans.span_points());
+    if (!overlap && first_channel_ > 0) return 1;
     if (p_.stages_weights || !overlap) spread_into<T>(spans);
-    overlap ? take_turns(spans) : span_backward<T>(spans, p_.sums.f1, p_.sums.levels[spans.level]);
+    if (overlap)
+      take_turns(spans, centres);
+    else
+      span_backward<T>(spans, p_.sums.f1, p_.sums.levels[spans.level]);
+    return centres;
   }
 
  private:
   using Matrix = Weights<T, Keeps>;
 
+  __device__ __forceinline__ MergedCentres& merged() const {
+    return *reinterpret_cast<MergedCentres*>(&tile_.memory + 1);
+  }
   __device__ __forceinline__ int own_slab() const { return first_channel_ + warp_ * kSlab; }
   __device__ __forceinline__ bool has_pixels() const {
     return warp_ < slabs_ && (Keeps || p_.sums.f1.sums != nullptr);
@@ -117,19 +138,30 @@ class BackwardBlock {
     __syncthreads();
   }
 
-  __device__ __forceinline__ void take_turns(const Spans<float, kHalfTile>& spans) {
+  __device__ __forceinline__ void take_turns(const Spans<float, kHalfTile>& spans,
+                                             int centres = 1) {
     const Accumulator& level = p_.sums.levels[spans.level];
     const int points = Matrix::all_points(spans);
+    int step = centres;
 #pragma unroll 1
     for (int first = 0; first < points; first += p_.most_points) {
-      const Matrix weights(spans, level, !Keeps && p_.stages_weights, first,
-                           min(points - first, p_.most_points), p_.most_points,
-                           pixels_ + kHalfTile);
-      // Some warps wait for loads while others wait for atomics.
-      if (has_pixels() && warp_ % 2 == 0) sum_for_pixels(weights);
-      if (level.sums != nullptr) sum_for_points(weights, level);
-      if (has_pixels() && warp_ % 2 != 0) sum_for_pixels(weights);
-      __syncthreads();
+#pragma unroll 1
+      for (int centre = 0; centre < centres;) {
+        const Matrix weights(spans, level, first, min(points - first, p_.most_points),
+                             p_.most_points, pixels_ + kHalfTile);
+        if (centres == 1) {
+          weights.set(spans, !Keeps && p_.stages_weights);
+        } else if (!weights.add(spans, merged(), centre, centre + step) && step > 1) {
+          step = 1;  // the weights of one centre cannot overflow
+          continue;
+        }
+        // Some warps wait for loads while others wait for atomics.
+        if (has_pixels() && warp_ % 2 == 0) sum_for_pixels(weights);
+        if (level.sums != nullptr) sum_for_points(weights, level);
+        if (has_pixels() && warp_ % 2 != 0) sum_for_pixels(weights);
+        __syncthreads();
+        centre += step;
+      }
     }
   }
 

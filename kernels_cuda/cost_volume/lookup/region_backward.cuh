@@ -6,6 +6,7 @@
 // to its registers, and no barrier follows the one that completes W.
 #pragma once
 
+#include "kernels_cuda/cost_volume/lookup/merged_centres.cuh"
 #include "kernels_cuda/cost_volume/lookup/spread.cuh"
 #include "kernels_cuda/sums/accumulator.cuh"
 #include "kernels_cuda/tensor_core.cuh"
@@ -101,47 +102,66 @@ class Weights {
     return is_apart(spans) ? kHalfTile * spans.span_points() : spans.placements.region.points();
   }
 
-  // `room` is for `most` points. If `staged`, the spans hold the weights.
-  // Includes barriers, but none at its start.
-  __device__ __forceinline__ Weights(const Spans& spans, const Accumulator& level, bool staged,
-                                     int first, int count, int most, Site* room)
-      : count_(count),
+  // All zeros. `room` is for `most` points. Ends with a barrier, but has none at its start.
+  __device__ __forceinline__ Weights(const Spans& spans, const Accumulator& level, int first,
+                                     int count, int most, Site* room)
+      : region_(spans.placements.region),
+        first_(first),
+        count_(count),
         pitch_(dispatch::round_up(count_, 16) + 8),
         points_(room),
         weights_(reinterpret_cast<T*>(room + most)) {
-    const Region region = spans.placements.region;
     const bool apart = is_apart(spans);
 #pragma unroll 1
     for (int i = threadIdx.x; i < pitch_ - 8; i += kTileThreads) {  // those past the last weigh 0
       const int n = first + min(i, count_ - 1);
-      const int2 point = apart ? point_of_a_span(spans, n) : region.point(n);
+      const int2 point = apart ? point_of_a_span(spans, n) : region_.point(n);
       points_[i] = {spans.map().at(spans.slots.map, point.y, point.x),
                     level.pixel(spans.slots.map, point.y, point.x)};
     }
     clear_shared(weights_, kHalfTile * pitch_ * sizeof(T), kTileThreads);
     __syncthreads();
+  }
 
-    const int slot = threadIdx.x % kHalfTile, width = apart ? spans.span_x : region.width;
-    const int2 origin = spans.placements.origin[slot];
-    const int top = origin.y - region.y, left = origin.x - region.x;
-    const unsigned corner =
-        (apart ? slot * spans.span_points() : static_cast<unsigned>(top) * width + left) - first;
-    T* row = weights_ + slot * pitch_;
+  // To the weights of the tile's own centre, which the spans hold if `staged`. Ends with a barrier.
+  __device__ __forceinline__ void set(const Spans& spans, bool staged) const {
+    const auto at = own_span(spans);
+    const SpanInRow span = in_row(spans, at);
     const auto store = [&](bool counts, int i, int j, float weight) {
-      const unsigned point = corner + i * width + j;
-      store_shared_if(counts & is_within(top + i, region.height) &
-                          is_within(left + j, region.width) & is_within(point, count_),
-                      row, point, T(weight));
+      store_shared_if(span.has(counts, i, j), span.row, span.point(i, j), T(weight));
     };
     if (staged) {
+      const float* values = spans.of(threadIdx.x % kHalfTile);
       for (int i = threadIdx.x / kHalfTile; i < spans.span_y; i += spans.kThreadsPerPixel) {
-        for (int j = 0; j < spans.span_x; ++j)
-          store(true, i, j, spans.of(slot)[i * spans.span_x + j]);
+        for (int j = 0; j < spans.span_x; ++j) store(true, i, j, values[i * spans.span_x + j]);
       }
     } else {
-      spread<T, Keeps ? 5 : 10>(spans, store);
+      spread<T, Keeps ? 5 : 10>(spans, 0, at, store);
     }
     __syncthreads();
+  }
+
+  // Adds those of some centres, and returns whether the sums fit their type. Ends with a barrier.
+  __device__ __forceinline__ bool add(const Spans& spans, const MergedCentres& centres, int begin,
+                                      int end) const {
+    constexpr float kLargestHalf = 65504;
+    float largest = 0;
+#pragma unroll 1
+    for (int centre = begin; centre < end; ++centre) {
+      if (centre > begin) __syncthreads();  // a point's weight passes to another thread
+      auto at = centres.spans[centre][threadIdx.x % kHalfTile];
+      const SpanInRow span = in_row(spans, at);
+      if (!span.reaches(spans.span_y)) at = dispatch::Placement<float>::nowhere();
+      const auto store = [&](bool counts, int i, int j, float sum) {
+        counts &= span.has(true, i, j);
+        if (counts) largest = fmaxf(largest, fabsf(sum));
+        store_shared_if(counts, span.row, span.point(i, j), T(sum));
+      };
+      spread<T>(spans, centre, at, store, [&](int i, int j) {  // any, where it does not count
+        return float(span.row[min(span.point(i, j), static_cast<unsigned>(count_))]);
+      });
+    }
+    return __syncthreads_or(std::is_same_v<T, __half> && largest > kLargestHalf) == 0;
   }
 
   // The sums of all pixels stay in registers while the points go by.
@@ -200,6 +220,35 @@ class Weights {
   }
 
  private:
+  // Where a pixel's span lies in its row of W.
+  struct SpanInRow {
+    T* row;
+    int top, left, region_height, region_width, width, count;
+    unsigned corner;
+
+    __device__ __forceinline__ unsigned point(int i, int j) const { return corner + i * width + j; }
+    // With `counts` last, ptxas keeps half as many of the gradient's loads in flight.
+    __device__ __forceinline__ bool has(bool counts, int i, int j) const {
+      return counts & is_within(top + i, region_height) & is_within(left + j, region_width) &
+             is_within(point(i, j), count);
+    }
+    // False only if it has no point in any of these rows.
+    __device__ __forceinline__ bool reaches(int rows) const {
+      return point(rows, -left) < static_cast<unsigned>(count + rows * width);
+    }
+  };
+
+  __device__ __forceinline__ SpanInRow in_row(const Spans& spans,
+                                              dispatch::Placement<float> at) const {
+    const bool apart = is_apart(spans);
+    const int slot = threadIdx.x % kHalfTile, width = apart ? spans.span_x : region_.width;
+    const int top = at.y - region_.y, left = at.x - region_.x;
+    const unsigned corner =
+        apart ? slot * spans.span_points() : static_cast<unsigned>(top) * width + left;
+    return {weights_ + slot * pitch_, top, left, region_.height, region_.width, width, count_,
+            corner - first_};
+  }
+
   // One outside the level weighs 0, and the region's first stands in for it.
   __device__ __forceinline__ static int2 point_of_a_span(const Spans& spans, int n) {
     const int2 origin = spans.placements.origin[n / spans.span_points()];
@@ -210,7 +259,8 @@ class Weights {
                : make_int2(spans.placements.region.x, spans.placements.region.y);
   }
 
-  const int count_, pitch_;
+  const Region region_;
+  const int first_, count_, pitch_;
   Site* const points_;
   T* const weights_;
 };
