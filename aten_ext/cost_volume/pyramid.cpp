@@ -2,7 +2,13 @@
 // that of the map.
 #include "ops/cost_volume/pyramid.h"
 
+#include <ATen/ops/arange.h>
+#include <ATen/ops/lerp.h>
+#include <ATen/ops/zeros.h>
 #include <percept/cost_volume.h>
+
+#include <algorithm>
+#include <cmath>
 
 #include "aten_ext/cost_volume/empty_volume.h"
 
@@ -83,6 +89,39 @@ Pyramid build(const Tensor& f1, const Tensor& f2, std::int64_t levels, std::int6
   return {op.call(f1, 1, stereo).front(), op.call(f2, levels, stereo)};
 }
 
+// Each pixel against its whole row, and for an even width one point beyond: one window around the
+// row's middle.
+void multiply_rows(const Tensor& f1, const Tensor& f2, const Tensor& out) {
+  const std::int64_t middle = f2.size(3) / 2, width = f1.size(3);
+  const Tensor of_a_row = at::zeros({2, 1, width}, f1.options().dtype(at::kFloat));
+  Tensor x = of_a_row[0][0];
+  at::arange_out(x, middle, middle - width, -1);
+  const Tensor offset = of_a_row.expand({f1.size(0), 2, f1.size(2), width});
+  const double scale = 1 / std::sqrt(std::max<double>(static_cast<double>(f1.size(1)), 1));
+  compute_on(out, [&](Context& context) {
+    const ops::View<4> map = view_of<4>(f2);
+    ops::lookup::run(context, {view_of<4>(f1), {&map, 1}, view_of<4>(offset)}, view_of<4>(out),
+                     ops::lookup::Params::of({{0, middle}, 1, /*bilinear=*/false, scale}),
+                     ops::lookup::windows);
+  });
+}
+
+// For each level [B, D, H, W], channels-last. It is one operator because a graph cannot leave a
+// radius open, and Inductor would pool anew for each lookup.
+std::vector<Tensor> row_products(const Tensor& f1, const Tensor& f2, std::int64_t levels) {
+  pyramid::check_build<Tensors>(f1, f2, levels, {0, true});
+  std::vector<Tensor> volumes;
+  for (c10::SymInt depth = f2.sym_size(3) / 2 * 2 + 1; std::ssize(volumes) < levels; depth /= 2)
+    volumes.push_back(empty_map({f1.sym_size(0), depth, f1.sym_size(2), f1.sym_size(3)}, f1));
+  if (f1.is_meta()) return volumes;
+  multiply_rows(f1, f2, volumes[0]);
+  for (std::size_t l = 1; l < volumes.size(); ++l) {
+    const Tensor& fine = volumes[l - 1];
+    at::lerp_out(volumes[l], fine.slice(1, 0, -1, 2), fine.slice(1, 1, {}, 2), 0.5);
+  }
+  return volumes;
+}
+
 TORCH_LIBRARY_FRAGMENT(percept, m) {
   Operator(m,
            "build_pyramid(Tensor f1, Tensor f2, int levels=4, int radius=4, bool stereo=False, *, "
@@ -103,6 +142,11 @@ TORCH_LIBRARY_FRAGMENT(percept, m) {
 
   Operator(m, "_levels_backward(Tensor[] grad, bool stereo, bool channels_last) -> Tensor")
       .kernel<levels_backward>()
+      .batch_first();
+
+  Operator(m, "_row_products(Tensor f1, Tensor f2, int levels) -> Tensor[]")
+      .kernel<row_products>()
+      .no_gradient()
       .batch_first();
 
   // One level from the one before, for drop-ins that keep level 0 in place, and in saved graphs.

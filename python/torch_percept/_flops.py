@@ -61,6 +61,10 @@ def _lookup(query: Size, *others: Any, out_shape: Size, groups: int = 1, **_: An
     return 2 * query[1] // groups * prod(out_shape)
 
 
+def _row_products(f1: Size, f2: Size, levels: int, out_shape: Any) -> int:
+    return 2 * prod(f1) * f2[3]
+
+
 def _lookup_backward(grad: Size, query: Size, *others: Any, **_: Any) -> int:
     groups, wanted = others[-5], others[-1]
     return _lookup(query, out_shape=grad, groups=groups) * sum(wanted)
@@ -82,4 +86,5 @@ register_flop_formula(ops._correlation_gradients)(_correlation_backward)
 register_flop_formula(ops.groupwise_cost_volume)(_groupwise)
 register_flop_formula(ops._groupwise_cost_volume_backward)(_groupwise_backward)
 register_flop_formula(ops.lookup_correlation)(_lookup)
+register_flop_formula(ops._row_products)(_row_products)
 register_flop_formula(ops._lookup_correlation_backward)(_lookup_backward)

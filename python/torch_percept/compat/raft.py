@@ -9,7 +9,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from torch_percept._deferred import DeferredLookups
 from torch_percept._export.sizes import with_held_channels
+from torch_percept._pyramid import FlowPyramid
 from torch_percept.compat._all_pairs import over_the_image
 
 __all__ = ["AltCudaCorr", "AlternateCorrBlock", "CorrBlock"]
@@ -21,10 +23,10 @@ class CorrBlock:
     def __init__(self, fmap1: Tensor, fmap2: Tensor, num_levels: int = 4, radius: int = 4) -> None:
         self.num_levels = num_levels
         self.radius = radius
-        self._f1, self._levels = torch.ops.percept.build_pyramid(fmap1, fmap2, num_levels, radius)
+        self._pyramid = FlowPyramid(fmap1, fmap2, num_levels, radius)
 
     def __call__(self, coords: Tensor) -> Tensor:
-        return torch.ops.percept.pyramid_lookup(self._f1, self._levels, coords, self.radius).float()
+        return self._pyramid(coords).float()
 
     @staticmethod
     def corr(fmap1: Tensor, fmap2: Tensor) -> Tensor:
@@ -34,7 +36,8 @@ class CorrBlock:
     @property
     def corr_pyramid(self) -> list[Tensor]:
         """Each level's volume [B * H * W, 1, H2, W2], made anew."""
-        return [over_the_image(self._f1, level).flatten(0, 2) for level in self._levels]
+        f1, levels = self._pyramid._f1, self._pyramid._levels
+        return [over_the_image(f1, level).flatten(0, 2) for level in levels]
 
 
 class AlternateCorrBlock:
@@ -46,8 +49,14 @@ class AlternateCorrBlock:
         self._f1, self._levels = torch.ops.percept.build_pyramid(
             fmap1, fmap2, num_levels, radius, narrow=False
         )
+        if not torch.jit.is_scripting():  # type: ignore[attr-defined]
+            self._deferred = DeferredLookups.of(self._f1, self._levels, radius)
 
     def __call__(self, coords: Tensor) -> Tensor:
+        if not torch.jit.is_scripting():  # type: ignore[attr-defined]
+            deferred = self._deferred
+            if deferred is not None and deferred.serves(coords):
+                return deferred(coords).float()
         return torch.ops.percept.pyramid_lookup(self._f1, self._levels, coords, self.radius).float()
 
     @property

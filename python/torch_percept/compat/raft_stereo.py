@@ -9,8 +9,8 @@ import torch
 from torch import Tensor
 
 from torch_percept._export.sizes import with_held_channels
+from torch_percept._pyramid import StereoPyramid
 from torch_percept.compat._all_pairs import along_the_row
-from torch_percept.compat._shapes import reshaped
 
 __all__ = [
     "AlternateCorrBlock",
@@ -21,8 +21,8 @@ __all__ = [
 ]
 
 
-def _look_up(f1: Tensor, levels: list[Tensor], coords: Tensor, radius: int) -> Tensor:
-    return torch.ops.percept.pyramid_lookup(f1, levels, coords, radius, True)
+def _volumes(pyramid: StereoPyramid) -> list[Tensor]:
+    return [along_the_row(pyramid._f1, level) for level in pyramid._levels]
 
 
 class CorrBlock1D:
@@ -31,12 +31,10 @@ class CorrBlock1D:
     def __init__(self, fmap1: Tensor, fmap2: Tensor, num_levels: int = 4, radius: int = 4) -> None:
         self.num_levels = num_levels
         self.radius = radius
-        self._f1, self._levels = torch.ops.percept.build_pyramid(
-            fmap1, fmap2, num_levels, radius, True
-        )
+        self._pyramid = StereoPyramid(fmap1, fmap2, num_levels, radius)
 
     def __call__(self, coords: Tensor) -> Tensor:
-        return _look_up(self._f1, self._levels, coords, self.radius).float()
+        return self._pyramid(coords).float()
 
     @staticmethod
     def corr(fmap1: Tensor, fmap2: Tensor) -> Tensor:
@@ -46,7 +44,7 @@ class CorrBlock1D:
     @property
     def corr_pyramid(self) -> list[Tensor]:
         """Each level's volume [B * H * W, 1, 1, W2], made anew."""
-        return [along_the_row(self._f1, level).flatten(0, 2).unsqueeze(1) for level in self._levels]
+        return [volume.flatten(0, 2).unsqueeze(1) for volume in _volumes(self._pyramid)]
 
 
 class CorrBlockFast1D:
@@ -57,17 +55,15 @@ class CorrBlockFast1D:
     def __init__(self, fmap1: Tensor, fmap2: Tensor, num_levels: int = 4, radius: int = 4) -> None:
         self.num_levels = num_levels
         self.radius = radius
-        self._f1, self._levels = torch.ops.percept.build_pyramid(
-            fmap1, fmap2, num_levels, radius, True
-        )
+        self._pyramid = StereoPyramid(fmap1, fmap2, num_levels, radius)
 
     def __call__(self, coords: Tensor) -> Tensor:
-        return _look_up(self._f1, self._levels, coords, self.radius)
+        return self._pyramid(coords)
 
     @property
     def corr_pyramid(self) -> list[Tensor]:
         """Each level's volume [B, H, W, 1, W2], made anew."""
-        return [along_the_row(self._f1, level) for level in self._levels]
+        return _volumes(self._pyramid)
 
 
 class PytorchAlternateCorrBlock1D:
@@ -110,7 +106,7 @@ class AlternateCorrBlock:
 
     def __init__(self, fmap1: Tensor, fmap2: Tensor, num_levels: int = 4, radius: int = 4) -> None:
         raise NotImplementedError(
-            "RAFT-Stereo has no 'alt_cuda' block. CorrBlock1D ('reg') stores no volume here"
+            "RAFT-Stereo has no 'alt_cuda' block. CorrBlock1D ('reg') stores no large volume here"
         )
 
 
@@ -118,8 +114,5 @@ class CorrSampler:
     @staticmethod
     def apply(volume: Tensor, coords: Tensor, radius: int) -> Tensor:
         """[B, 2 radius + 1, H, W] from a volume [B, H, W, W2], around channel 0 of `coords`."""
-        # Each pixel's costs are an image of one row and one channel.
-        rows = volume.flatten(0, 2)[:, None, None]
-        places = reshaped(coords[:, 0].detach(), (-1, 1, 1, 1))
-        taps = _look_up(rows.new_ones(places.shape), [rows], places, radius)
-        return taps.view(*volume.shape[:3], 2 * radius + 1).permute(0, 3, 1, 2).contiguous()
+        costs = volume.permute(0, 3, 1, 2).unsqueeze(1)
+        return torch.ops.percept.lookup_volume([costs], coords[:, :1].detach(), radius)

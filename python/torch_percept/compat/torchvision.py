@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor, nn
 
+from torch_percept._deferred import DeferredLookups
 from torch_percept._settings import describe_settings
 from torch_percept.compat._all_pairs import over_the_image
 
@@ -19,6 +20,8 @@ class CorrBlock(nn.Module):
     """`FlowPyramid` behind the two methods that the model calls. It adds no state-dict keys."""
 
     __jit_unused_properties__ = ["corr_pyramid"]  # noqa: RUF012 (TorchScript wants it so)
+    __jit_ignored_attributes__ = ["_deferred"]  # noqa: RUF012
+    _deferred = None
 
     def __init__(self, *, num_levels: int = 4, radius: int = 4) -> None:
         super().__init__()
@@ -31,15 +34,22 @@ class CorrBlock(nn.Module):
     def build_pyramid(self, fmap1: Tensor, fmap2: Tensor) -> None:
         f1, levels = torch.ops.percept.build_pyramid(fmap1, fmap2, self.num_levels, self.radius)
         self._maps = [f1] + levels  # noqa: RUF005 (TorchScript cannot unpack a list)
+        if not torch.jit.is_scripting():  # type: ignore[attr-defined]
+            self._deferred = DeferredLookups.of(f1, levels, self.radius)
 
     def index_pyramid(self, centroids_coords: Tensor) -> Tensor:
         if len(self._maps) == 1:
             raise RuntimeError("index_pyramid needs build_pyramid to be called first")
-        volume = torch.ops.percept.pyramid_lookup(
-            self._maps[0], self._maps[1:], centroids_coords, self.radius
-        )
+        volume = self._look_up(centroids_coords)
         # The original ends in grid_sample, which autocast widens.
         return volume.float() if _is_autocast(volume) and volume.dtype != torch.float64 else volume
+
+    def _look_up(self, coords: Tensor) -> Tensor:
+        if not torch.jit.is_scripting():  # type: ignore[attr-defined]
+            deferred = self._deferred
+            if deferred is not None and deferred.serves(coords):
+                return deferred(coords)
+        return torch.ops.percept.pyramid_lookup(self._maps[0], self._maps[1:], coords, self.radius)
 
     @property
     def corr_pyramid(self) -> list[Tensor]:

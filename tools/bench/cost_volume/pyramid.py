@@ -195,12 +195,42 @@ def _in_channels_last(f1: Tensor, f2: Tensor) -> Callable[[Tensor], Tensor]:
     return partial(tp.FlowPyramid(f1, f2), memory_format=torch.channels_last)
 
 
+def _multiplying_anew(f1: Tensor, f2: Tensor) -> Callable[[Tensor], Tensor]:
+    """A stereo pyramid as it is in training, or for a wide image."""
+    pyramid = torch.ops.percept.build_pyramid(f1, f2, stereo=True)
+    return partial(torch.ops.percept.pyramid_lookup, *pyramid, stereo=True)
+
+
+def _compiled_stereo(*inputs: Tensor) -> Callable[[], Tensor]:
+    def look_up_all(f1: Tensor, f2: Tensor, *all_coords: Tensor) -> list[Tensor]:
+        pyramid = tp.StereoPyramid(f1, f2)
+        return [pyramid(coords) for coords in all_coords]  # or the unused would be dropped
+
+    run = compiled(look_up_all)(*inputs)  # type: ignore[arg-type]
+    return lambda: run()[-1]
+
+
+def _stereo_iterations(name: str, device: str, ours: Contender, *targets: Target) -> Case:
+    height, width = 96, 312  # of KITTI, at a quarter
+    return Case(
+        name=name,
+        device=device,
+        inputs=lambda: _inputs(1, height, width, 32),
+        ours=ours,
+        reference=lambda *x: by_grid_sample(x[0], x[1], x[-1], stereo=True),
+        tensor_cores=True,
+        flops=2 * CHANNELS * height * width * width,
+        peers={"all-pairs": _iterations(stereo_all_pairs, trains=False)},
+        targets=targets,
+    )
+
+
 def _stereo_case(name: str, size: tuple[int, int], *targets: Target) -> Case:
     return Case(
         name=name,
         device="cuda",
         inputs=lambda: _inputs(1, *size),
-        ours=_lookup_alone(tp.StereoPyramid),
+        ours=_lookup_alone(_multiplying_anew),
         reference=partial(by_grid_sample, stereo=True),
         tensor_cores=True,
         flops=2 * CHANNELS * size[0] * size[1] * LEVELS * (TAPS + 1),
@@ -217,6 +247,8 @@ _FULL_HD = _lookup_case(
     microseconds(float32=140, float16=50),
     microseconds("backward", float32=350, float16=180),
 )
+
+_STEREO = _iterations(tp.StereoPyramid, trains=False)
 
 CASES = [
     _iteration_case("RAFT Sintel, 32 lookups", "cpu", (1, 55, 128), 32, False, faster(2.5)),
@@ -239,6 +271,11 @@ CASES = [
         faster(1.5),
         less_memory(4, "all-pairs"),
         microseconds(float16=2000),
+    ),
+    _stereo_iterations("RAFT-Stereo, 32 lookups", "cpu", _STEREO, faster(1.5)),
+    _stereo_iterations("RAFT-Stereo, 32 lookups", "cuda", _STEREO, microseconds(float32=800)),
+    _stereo_iterations(
+        "RAFT-Stereo, 32 lookups, compiled", "cuda", _compiled_stereo, microseconds(float32=800)
     ),
     _stereo_case("RAFT-Stereo 1080p", (135, 240)),
     _stereo_case(
