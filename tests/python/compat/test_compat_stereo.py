@@ -18,14 +18,15 @@ def rows(left, right):
     return (left[..., None] * right[:, :, :, None]).sum(1)[:, :, :, None]
 
 
-def geometry(left, right, volume, disp, coords):
-    def along(costs, position, level):
-        """[B, H, W, G * 5] from [B, H, W, G, D]."""
-        costs = F.avg_pool1d(costs.flatten(0, 2), 2**level).unflatten(0, costs.shape[:3])
-        taps = position / 2**level + torch.arange(-2, 3)
-        tent = (1 - (taps[..., None, :] - torch.arange(costs.shape[4])[:, None]).abs()).relu()
-        return (costs @ tent).flatten(3)
+def along(costs, position, level):
+    """[B, H, W, G * 5] from [B, H, W, G, D]."""
+    costs = F.avg_pool1d(costs.flatten(0, 2), 2**level).unflatten(0, costs.shape[:3])
+    taps = position / 2**level + torch.arange(-2, 3)
+    tent = (1 - (taps[..., None, :] - torch.arange(costs.shape[4])[:, None]).abs()).relu()
+    return (costs @ tent).flatten(3)
 
+
+def geometry(left, right, volume, disp, coords):
     d = disp.permute(0, 2, 3, 1)
     lookups = (volume.permute(0, 3, 4, 1, 2), d), (rows(left, right), coords - d)
     parts = [along(*lookup, level) for level in range(3) for lookup in lookups]
@@ -42,6 +43,40 @@ def test_igevs_lookup(device):
         lambda *x: igev.Combined_Geo_Encoding_Volume(*x[:3], 3, 2)(*x[3:]),
         geometry,
         geometry_inputs(),
+        device,
+    )
+
+
+def in_levels(costs, position, levels):
+    return torch.cat([along(costs, position, level) for level in range(levels)], 3).movedim(3, 1)
+
+
+@pytest.mark.parametrize("by_name", [False, True])
+def test_the_lookups_of_igev_plus_plus(device, by_name):
+    def drop_in(left, right, near, disp, coords, middle, far):
+        given = {"geo_volume0": near, "geo_volume1": middle, "geo_volume2": far}
+        given |= {"init_fmap1": left, "init_fmap2": right, "radius": 2, "num_levels": 3}
+        make = igev.Combined_Geo_Encoding_Volume
+        return (make(**given) if by_name else make(*given.values()))(disp, coords)
+
+    def definition(left, right, near, disp, coords, middle, far):
+        d = disp.movedim(1, 3)
+        return (
+            in_levels(near.permute(0, 3, 4, 1, 2), d, 3),
+            in_levels(middle.permute(0, 3, 4, 1, 2), d / 2, 1),
+            in_levels(far.permute(0, 3, 4, 1, 2), d / 4, 1),
+            in_levels(rows(left, right), coords - d, 3),
+        )
+
+    wider = [torch.randn(2, 3, depth, 4, 13) for depth in (9, 6)]
+    assert_same_function(drop_in, definition, geometry_inputs() + wider, device)
+
+
+def test_the_real_time_models_lookup(device):
+    assert_same_function(
+        lambda volume, disp: igev.Geo_Encoding_Volume(volume, 3, 2)(disp),
+        lambda volume, disp: in_levels(volume.permute(0, 3, 4, 1, 2), disp.movedim(1, 3), 3),
+        geometry_inputs()[2:4],
         device,
     )
 
