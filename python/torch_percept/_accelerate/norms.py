@@ -12,9 +12,8 @@ from torch_percept._torch_internals import unbatched_rank
 _FLOATS = (torch.float16, torch.bfloat16, torch.float32, torch.float64)
 _KEEPS_LAYOUT = "_percept_keeps_layout"
 
-# Below these, PyTorch is as fast: our kernels need long rows, and on CUDA they launch twice.
-_LEAST_PLANE = 256
-_LEAST_ELEMENTS = {"cpu": 1 << 14, "cuda": 1 << 21}
+# Below this, a call of PyTorch's group norm on the CPU is faster.
+_LEAST_ELEMENTS = 1 << 18
 
 
 def forward(self: Any, input: Tensor) -> Tensor:
@@ -69,7 +68,4 @@ def _accepts(norm: Any, x: Tensor) -> bool:
 
 
 def _is_faster(norm: Any, x: Tensor) -> bool:
-    if x.is_cpu and isinstance(norm, nn.GroupNorm):  # PyTorch's runs at the speed of memory too
-        return False
-    elements, planes = x.numel(), x.shape[0] * x.shape[1]
-    return elements >= max(_LEAST_PLANE * planes, _LEAST_ELEMENTS["cuda" if x.is_cuda else "cpu"])
+    return x.is_cuda or not isinstance(norm, nn.GroupNorm) or x.numel() >= _LEAST_ELEMENTS

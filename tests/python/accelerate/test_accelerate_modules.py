@@ -217,10 +217,10 @@ def test_other_ranks(rank):
     assert our_norms_in(ours, x) == 2
 
 
-def test_small_inputs_are_left_to_pytorch(monkeypatch, twins, x):
+def test_small_group_norms_are_left_to_pytorch(monkeypatch, twins, x):
     monkeypatch.undo()
-    assert our_norms_in(twins[1], x) == 0
-    assert our_norms_in(twins[1], torch.randn(2, 8, 64, 64)) == 1  # the instance norm
+    assert our_norms_in(twins[1], x) == 1  # the instance norm
+    assert our_norms_in(twins[1], torch.randn(2, 8, 128, 128)) == 2
 
 
 def test_channels_last_on_request(x):

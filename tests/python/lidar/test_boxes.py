@@ -175,6 +175,14 @@ def test_suppression_turns_at_the_last_bit_of_the_iou(device, name):
             assert len(tp.nms_bev(pair, scores, threshold.item())) == (1 if iou > threshold else 2)
 
 
+@pytest.mark.parametrize("place", [0, 1e3, 4e6, 1e12])
+def test_circles_turn_at_the_radius_in_float64(device, place):
+    centres = torch.tensor([[0, 0], [3, 4]], dtype=torch.float64, device=device) / 4 + place
+    scores = torch.ones(2, device=device)
+    for radius in (1, 1.25 - 1e-12, 1.25, 1.25 + 1e-12, 2):
+        assert len(tp.nms_circle(centres, scores, radius)) == (1 if radius > 1.25 else 2)
+
+
 def test_a_suppressed_box_suppresses_nothing(backend):
     chain = torch.tensor([0.0, 0, 1.5, 1, 0]).repeat(9001, 1)
     chain[:, 0] = torch.arange(9001)
