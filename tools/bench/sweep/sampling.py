@@ -4,7 +4,7 @@ from functools import partial
 
 import torch
 
-from bench.sampling import upsample, volume
+from bench.sampling import deformable, upsample, volume
 from bench.sampling.warp import by_index_add, normalised_splat, plain_patches, plain_warp
 from bench.sweep.draw import Call, Draw, off_the_pixels
 
@@ -91,4 +91,31 @@ def convex_upsample(draw: Draw) -> Call:
     )
 
 
-DRAWS = {f.__name__: f for f in (warp, sample_patches, splat, lookup_volume, convex_upsample)}
+def deformable_attention(draw: Draw) -> Call:
+    """An encoder, with a query at every pixel, or a decoder."""
+    heads, depth = draw.choice([1, 4, 8, 8, 16]), draw.choice([8, 16, 32, 32, 64])
+    levels, points = draw.choice([1, 3, 4, 4]), draw.choice([1, 2, 4, 4, 8])
+    is_encoder, per_query = draw.chance(0.5), heads * depth * levels * points
+    batch, height, width = draw.images(per_query if is_encoder else heads * depth, 2**levels)
+    sizes = [(height >> n, width >> n) for n in range(levels)]
+    pixels = sum(h * w for h, w in sizes)
+    queries = pixels if is_encoder else draw.size(1, max(1, draw.work // (batch * per_query)))
+    shape, extents = (batch, queries, heads, levels, points), torch.tensor(sizes).flip(1)[:, None]
+    places = deformable.random_locations(shape, sizes, is_encoder) * extents
+    return Call(
+        {
+            "value": torch.randn(batch, pixels, heads, depth, dtype=draw.dtype),
+            "sizes": torch.tensor(sizes),
+            "locations": off_the_pixels(places) / extents,
+            "weights": torch.rand(shape, dtype=draw.dtype) / points,
+        },
+        {},
+        [lambda value, _, at, weights: deformable.by_grid_sample(value, weights, at, sizes)],
+        ["value", "locations", "weights"],
+    )
+
+
+DRAWS = {
+    f.__name__: f
+    for f in (warp, sample_patches, splat, lookup_volume, convex_upsample, deformable_attention)
+}
