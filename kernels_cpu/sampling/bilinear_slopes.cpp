@@ -11,6 +11,14 @@ namespace {
 
 using dispatch::bilinear_slopes_stub;
 
+// It reads whole vectors.
+template <class Real>
+PERCEPT_INLINE Real sum_of(const Real* terms, int count) {
+  Vec<Real> sums(0);
+  for (; count > kLanes<Real>; count -= kLanes<Real>, terms += kLanes<Real>) sums += load(terms);
+  return sum_lanes(sums + keep_lanes(load(terms), 0, count));
+}
+
 template <class Real>
 void slopes_as(const dispatch::BilinearSlopesArgs& args, dispatch::Context& context) {
   const int taps = std::max(args.sites.taps, 1), in_task = std::max(kStrip / taps, 1) * taps;
@@ -30,9 +38,11 @@ void slopes_as(const dispatch::BilinearSlopesArgs& args, dispatch::Context& cont
           args.scattered_dots ? turn_into_slopes<true>(strip, slopes, args.scattered_dots)
                               : turn_into_slopes<false>(strip, slopes);
           if (taps == 1) return write_slopes(strip, slopes, args.slopes);
-          for (int i = 0; i < strip.count; ++i) {
-            of_x += slopes[0][i], of_y += slopes[1][i];
-            if (++tap < taps) continue;
+          for (int i = 0, n = 0; i < strip.count; i += n) {
+            n = std::min(taps - tap, strip.count - i);
+            of_x += sum_of(slopes[0] + i, n), of_y += sum_of(slopes[1] + i, n);
+            tap += n;
+            if (tap < taps) continue;
             *args.slopes.of_positions.at<Real>(batch, 0, 0, patch) = of_x;
             *args.slopes.of_positions.at<Real>(batch, 1, 0, patch++) = of_y;
             of_x = of_y = 0, tap = 0;
