@@ -83,9 +83,13 @@ struct PointsInBoxesArgs {
     const double x = element(points, read, item, point, 0),
                  y = element(points, read, item, point, 1),
                  z = element(points, read, item, point, 2);
+#ifdef __CUDA_ARCH__  // a CPU is as fast in double
     const Box<float> spot = rough({x, y, 0, 0, 0, 0, 0});
+#endif
     const auto holds = [&](const Solid& solid) {
+#ifdef __CUDA_ARCH__
       if (!spot.is_near(solid.rough_base)) return false;
+#endif
       const Box<double>& box = solid.base;
       const double dx = x - box.x, dy = y - box.y;
       return dx * dx + dy * dy <= box.reach * box.reach && z >= solid.bottom && z <= solid.top &&
