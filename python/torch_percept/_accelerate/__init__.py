@@ -1,8 +1,8 @@
 """Speeds up a whole model in place.
 
 No module is moved or removed. One that we know becomes an instance of a subclass (`classes`) with a
-faster `forward` (`norms`, `raft`, `deformable`). That asks at every call whether it still computes
-what the original would (`stock`), and calls the original if not.
+faster `forward` (`norms`, `frozen_norms`, `raft`, `deformable`). That asks at every call whether it
+still computes what the original would (`stock`), and calls the original if not.
 """
 
 from collections import defaultdict
@@ -20,7 +20,7 @@ Model = TypeVar("Model", bound=nn.Module)
 def accelerate(
     model: Model, *, channels_last: bool = False, report: Callable[[str], object] | None = None
 ) -> Model:
-    """Gives our kernels to RAFT, deformable attention, and instance and group norms, in place.
+    """Gives our kernels to RAFT, deformable attention, and instance, group and frozen norms.
 
     The RAFT is torchvision's, and the attention that of the models of transformers.
 

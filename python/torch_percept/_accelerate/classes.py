@@ -10,11 +10,11 @@ from typing import Any
 
 from torch import nn
 
-from torch_percept._accelerate import deformable, norms, raft, raft_update, stock
+from torch_percept._accelerate import deformable, frozen_norms, norms, raft, raft_update, stock
 from torch_percept._accelerate.stock import TORCH, TORCHVISION, origin_of
 from torch_percept._torch_internals import state_for_twin
 
-# For each forward that we know: ours, and what the report says of it.
+# By the origin of the forward that each replaces.
 _FORWARDS: dict[str, tuple[Any, str]] = {
     stock.GROUP_NORM: (norms.forward, "our group norm"),
     stock.INSTANCE_NORM: (norms.forward, "our instance norm"),
@@ -42,7 +42,16 @@ def speed_up(module: Any) -> str | None:
     if (faster := _faster_class(kind)) is None:
         return None
     module.__class__ = faster
-    return _FORWARDS.get(origin_of(kind.forward), (None, deformable.CHANGE))[1]
+    return _replacement(kind.forward)[1]
+
+
+def _replacement(original: Any) -> tuple[Any, str]:
+    """Our forward, or None, and what the report says of it."""
+    if not (origin := origin_of(original)):
+        return None, ""
+    if frozen_norms.is_known(original):
+        return frozen_norms.forward, "our frozen batch norm"
+    return _FORWARDS.get(origin) or (deformable.faster_forward(original), deformable.CHANGE)
 
 
 def is_safe_to_derive_from(kind: type) -> bool:
@@ -64,10 +73,7 @@ def _may_forbid_subclasses(member: Any) -> bool:
 
 
 def _faster_class(kind: Any) -> Any:
-    original = getattr(kind, "forward", None)
-    if not (origin := origin_of(original)):
-        return None
-    forward = _FORWARDS[origin][0] if origin in _FORWARDS else deformable.faster_forward(original)
+    forward, _ = _replacement(getattr(kind, "forward", None))
     return forward and _derived(kind, forward)
 
 

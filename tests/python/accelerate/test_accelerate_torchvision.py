@@ -254,3 +254,20 @@ def test_its_parts_may_be_compiled():
     ours.mask_predictor.compile(fullgraph=True, backend="eager")
     images = torch.rand(2, 1, 3, 32, 40)
     assert relative_error(ours(*images, 2)[-1], theirs(*images, 2)[-1]) < 1e-4
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.int32])
+@pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last])
+def test_a_frozen_batch_norm(device, dtype, layout):
+    norm = pytest.importorskip("torchvision.ops").FrozenBatchNorm2d(6, eps=0.3)
+    for values in norm.buffers():
+        values.uniform_(0.5, 2)
+    theirs, ours = with_twin(norm.to(device))
+    x = (4 * torch.randn(2, 6, 5, 7)).to(device, dtype, memory_format=layout)
+    torch.testing.assert_close(ours(x), theirs(x), check_stride=True)
+    assert ("rsqrt" in calls_of(ours, x)) == (dtype == torch.int32)
+    if dtype == torch.float32:
+        x.requires_grad_()
+        torch.testing.assert_close(
+            *(torch.autograd.grad(m(x).square().sum(), x) for m in (ours, theirs))
+        )

@@ -318,6 +318,7 @@ PARTS = {
     "function": lambda: Calls(Doubles.apply),
     "inference_mode": lambda: Calls(torch.inference_mode()(lambda x: (x + 1)[0].mul_(2))),
     "lstm": lambda: nn.LSTM(8, 4, 2, bidirectional=True),
+    "rnn": lambda: nn.RNN(8, 4, nonlinearity="relu"),
     "gru": lambda: nn.GRU(8, 4, batch_first=True),
     "cell": lambda: Calls(lambda cell, x: cell(x[0]), nn.GRUCell(8, 4)),
     "attention": lambda: Calls(lambda m, x: m(x, x, x), nn.MultiheadAttention(8, 2, 0.1)),

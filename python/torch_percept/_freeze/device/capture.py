@@ -4,7 +4,7 @@ import functools
 import threading
 import warnings
 import weakref
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from types import SimpleNamespace
@@ -98,11 +98,19 @@ def _makes_host_wait(
         torch.cuda.set_sync_debug_mode("warn")
         waits.clear()
         try:
-            streams.run(graph, launches, inputs, gpu.streams)
+            _WithWarnings.apply(lambda: streams.run(graph, launches, inputs, gpu.streams))
         finally:
             torch.cuda.set_sync_debug_mode(mode)
             torch.cuda.synchronize()
     return bool(waits)
+
+
+class _WithWarnings(torch.autograd.Function):
+    """Within `apply`, an operator's warnings reach Python. Otherwise `torch.ops` prints them."""
+
+    @staticmethod
+    def forward(ctx: Any, work: Callable[[], object]) -> None:
+        work()
 
 
 class Replay:

@@ -20,7 +20,21 @@ def _one_hot(tensor: Tensor, num_classes: int = -1) -> Tensor:
     return tensor.new_zeros(*tensor.shape, num_classes).scatter(-1, tensor.unsqueeze(-1), 1)
 
 
+def _step_by_step(network: Any) -> Callable[..., Any]:
+    """cuDNN's recurrent networks take their weights' memory apart."""
+
+    def run(input: Tensor, second: Any, *others: Any) -> Any:
+        is_packed = isinstance(second, Tensor) and not second.is_floating_point()
+        return (network.data if is_packed else network.input).decompose(input, second, *others)
+
+    return run
+
+
 EQUIVALENTS: dict[Any, Callable[..., Tensor]] = {
+    **{
+        getattr(torch, name): _step_by_step(getattr(torch.ops.aten, name))
+        for name in ("lstm", "gru", "rnn_tanh", "rnn_relu")
+    },
     F.instance_norm: _instance_norm,
     F.one_hot: _one_hot,
     Tensor.data.__get__: torch.detach,  # type: ignore[attr-defined] # writes to it are followed
