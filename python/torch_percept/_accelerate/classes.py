@@ -34,6 +34,10 @@ def is_faster(module: nn.Module) -> bool:
     return hasattr(type(module), "_percept_original") or deformable.has_our_attribute(module)
 
 
+def is_known(kind: Any) -> bool:
+    return _replacement(kind.forward)[0] is not None
+
+
 def speed_up(module: Any) -> str | None:
     """Returns what that changed, if anything."""
     kind = type(module)

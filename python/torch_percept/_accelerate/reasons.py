@@ -13,7 +13,7 @@ def for_leaving(module: nn.Module) -> str | None:
     names = " ".join(base.__name__ for base in kind.__mro__)
     if classes.is_faster(module) or isinstance(module, BatchNormAct | GroupNormAct):
         return None
-    if stock.forward_of(module) in (stock.GROUP_NORM, stock.INSTANCE_NORM, stock.RAFT):
+    if stock.forward_of(module) and classes.is_known(kind):
         if getattr(module, "track_running_stats", False):
             return "it keeps running statistics"
         if nn.utils.parametrize.is_parametrized(module) or not classes.is_safe_to_derive_from(kind):
