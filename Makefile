@@ -6,6 +6,7 @@ VENV ?= .venv
 ONE_TIER ?=
 BUILD ?= build$(if $(ONE_TIER),-one-tier)
 DIST ?= dist
+MORE_TORCH ?=
 JOBS ?= $(shell nproc)
 PERCEPT_CUDA ?= AUTO
 CMAKE_OPTIONS ?=
@@ -29,7 +30,7 @@ export CMAKE_BUILD_PARALLEL_LEVEL := $(JOBS)
 
 REQUIRE = $(PYTHON) tools/setup/environment.py $(VENV) '$(TORCH)'
 CCACHE := $(shell command -v ccache)
-DEFINITIONS = PERCEPT_DEFAULT_ARCH_LIST=native CMAKE_EXPORT_COMPILE_COMMANDS=ON \
+DEFINITIONS = PERCEPT_ARCH_LIST_WITHOUT_GPU=9.0 CMAKE_EXPORT_COMPILE_COMMANDS=ON \
   CMAKE_CXX_COMPILER_LAUNCHER=$(CCACHE) CMAKE_CUDA_COMPILER_LAUNCHER=$(CCACHE) \
   $(if $(ONE_TIER),PERCEPT_CPU_TIERS=default) $(CMAKE_OPTIONS)
 SETTINGS = --config-settings=build-dir=$(BUILD) $(DEFINITIONS:%=--config-settings=cmake.define.%)
@@ -57,14 +58,21 @@ runtimes: package
 	  --config-settings=cmake.define.PERCEPT_ONNXRUNTIME=$$([ -d '$(PERCEPT_ONNXRUNTIME_ROOT)' ] && echo ON || echo OFF) \
 	  --config-settings=cmake.define.PERCEPT_ONNXRUNTIME_ROOT="$$(realpath -m '$(PERCEPT_ONNXRUNTIME_ROOT)')"
 
-# A wheel in $(DIST), tagged with the oldest glibc that it really runs on. torch brings its own libraries.
-wheel: package
+# A wheel in $(DIST) for every GPU, tagged with the oldest glibc that it really runs on. It serves the
+# environment's torch, and the minor versions in $(MORE_TORCH). torch brings its own libraries.
+MORE_ROOTS = $(MORE_TORCH:%=$(BUILD)/torch-%/torch)
+wheel: export TORCH_CUDA_ARCH_LIST ?= All
+wheel: package $(MORE_ROOTS)
 	@$(REQUIRE) auditwheel patchelf
 	@rm -rf $(BUILD)/wheel
-	@$(BIN)/python -m pip wheel --quiet --no-build-isolation --no-deps --wheel-dir $(BUILD)/wheel . \
+	@PERCEPT_MORE_TORCH_ROOTS="$$(echo $(abspath $(MORE_ROOTS)) | tr ' ' :)" \
+	  $(BIN)/python -m pip wheel --quiet --no-build-isolation --no-deps --wheel-dir $(BUILD)/wheel . \
 	  $(SETTINGS)
-	$(BIN)/auditwheel repair --exclude 'libtorch*' --exclude 'libc10*' --exclude 'libtvm_ffi*' \
+	$(BIN)/auditwheel repair --strip --exclude 'libtorch*' --exclude 'libc10*' --exclude 'libtvm_ffi*' \
 	  --wheel-dir $(DIST) $(BUILD)/wheel/*.whl
+
+$(BUILD)/torch-%/torch:
+	$(BIN)/python -m pip install --quiet --no-deps --no-compile --target $(@D) 'torch==$*.*'
 
 # Builds the C++ package in $(BUILD)/cpp. With PERCEPT_TORCH_ROOT, no Python is needed.
 install:

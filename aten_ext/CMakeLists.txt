@@ -6,16 +6,20 @@ function(percept_join_sources name)
   file(CONFIGURE OUTPUT ${name}_family.cpp CONTENT "${includes}")
 endfunction()
 
+function(percept_compile_against target torch)
+  target_include_directories(${target} PRIVATE include shims)
+  target_link_libraries(${target} PRIVATE percept_headers ${torch})
+  # The second makes ATen's headers declare only the operators that are included by name.
+  target_compile_definitions(${target} PRIVATE
+    PERCEPT_VERSION="${PROJECT_VERSION}" AT_PER_OPERATOR_HEADERS)
+  target_compile_options(${target} PRIVATE
+    $<$<NOT:$<CONFIG:Debug>>:-O2> -ffunction-sections -fdata-sections)
+endfunction()
+
 function(percept_add_family name)
   set(objects percept_aten_${name})
   add_library(${objects} OBJECT ${name}_family.cpp ${ARGN})
-  target_include_directories(${objects} PRIVATE include shims)
-  target_link_libraries(${objects} PRIVATE percept_headers percept::torch)
-  # The second makes ATen's headers declare only the operators that are included by name.
-  target_compile_definitions(${objects} PRIVATE
-    PERCEPT_VERSION="${PROJECT_VERSION}" AT_PER_OPERATOR_HEADERS)
-  target_compile_options(${objects} PRIVATE
-    $<$<NOT:$<CONFIG:Debug>>:-O2> -ffunction-sections -fdata-sections)
+  percept_compile_against(${objects} percept::torch)
   percept_keep_registrars(${objects} percept_${name}_anchor)
 endfunction()
 
@@ -49,3 +53,16 @@ __attribute__((used, visibility("default"))) const void* percept_anchor[] = {
 }
 ]])
 add_library(percept_aten_anchor OBJECT anchor.cpp)
+
+# The same binding for each further version of torch that a wheel is to serve.
+list(TRANSFORM families APPEND _family.cpp OUTPUT_VARIABLE sources)
+string(REPLACE ":" ";" roots "${PERCEPT_MORE_TORCH_ROOTS}")
+set(versions "")
+foreach(root IN LISTS roots)
+  percept_read_torch_version(version ${root})
+  percept_import_torch(percept::torch_${version} ${root})
+  add_library(percept_${version} SHARED core_family.cpp seldom_family.cpp ${sources})
+  percept_compile_against(percept_${version} percept::torch_${version})
+  list(APPEND versions ${version})
+endforeach()
+set(PERCEPT_MORE_TORCH_VERSIONS ${versions} PARENT_SCOPE)

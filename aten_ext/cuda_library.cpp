@@ -12,8 +12,8 @@ namespace percept {
 
 void load_cuda_library() {
   if (dispatch::cuda_backend() != nullptr) return;
-  // The CUDA library would bring the shared one along, and define every operator a second time.
-  void* self = dlopen("libpercept.so", RTLD_LAZY | RTLD_NOLOAD);
+  // The CUDA kernels register with the stubs of this shared library, and with no others.
+  void* self = dlopen("libpercept_kernels.so", RTLD_LAZY | RTLD_NOLOAD);
   TORCH_CHECK(self != nullptr,
               "load_cuda_library: torch-percept is linked statically; link percept::cuda_static");
   char folder[PATH_MAX] = {};

@@ -3,7 +3,7 @@
 include(CheckLanguage)
 include(${CMAKE_CURRENT_LIST_DIR}/CudaArchitectures.cmake)
 
-set(PERCEPT_DEFAULT_ARCH_LIST All CACHE STRING "Used where TORCH_CUDA_ARCH_LIST is not set")
+set(PERCEPT_ARCH_LIST_WITHOUT_GPU All CACHE STRING "Used where no list is given and no GPU found")
 
 set(PERCEPT_HAS_CUDA OFF)
 string(TOUPPER "${PERCEPT_CUDA}" cuda_choice)
@@ -45,14 +45,14 @@ if(TORCH_CUDA_ARCH_LIST)
 elseif("$ENV{TORCH_CUDA_ARCH_LIST}" MATCHES "[^ ]")
   set(arch_list "$ENV{TORCH_CUDA_ARCH_LIST}")
 else()
-  set(arch_list "${PERCEPT_DEFAULT_ARCH_LIST}")
+  set(arch_list native)
 endif()
 if(arch_list MATCHES "^ *([Nn]ative|[Aa]uto) *$")
   execute_process(COMMAND nvidia-smi --query-gpu=compute_cap --format=csv,noheader
     OUTPUT_VARIABLE local_gpus RESULT_VARIABLE failed ERROR_QUIET)
   string(REGEX MATCHALL "[0-9]+\\.[0-9]" arch_list "${local_gpus}")
   if(failed OR NOT arch_list)
-    set(arch_list 9.0)
+    set(arch_list ${PERCEPT_ARCH_LIST_WITHOUT_GPU})
     if(EXISTS /etc/nv_tegra_release) # a Jetson, which may have no nvidia-smi
       set(arch_list 8.7 11.0)
     endif()

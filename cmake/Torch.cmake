@@ -47,6 +47,25 @@ function(percept_always_link target)
     "-Wl,--push-state,--no-as-needed,\"${libraries}\",--pop-state")
 endfunction()
 
+function(percept_read_torch_version result root)
+  set(header ${root}/include/torch/headeronly/version.h)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${header})
+  file(STRINGS ${header} lines REGEX "#define TORCH_VERSION_(MAJOR|MINOR|PATCH) ")
+  string(REGEX MATCHALL "[0-9]+" version "${lines}")
+  list(JOIN version . version)
+  set(${result} ${version} PARENT_SCOPE)
+endfunction()
+
+function(percept_import_torch target root)
+  add_library(${target} INTERFACE IMPORTED GLOBAL)
+  target_include_directories(${target} INTERFACE
+    ${root}/include ${root}/include/torch/csrc/api/include)
+  target_link_libraries(${target} INTERFACE ${root}/lib/libtorch_cpu.so ${root}/lib/libc10.so)
+  # A program may reach these through our shared library alone, which does not know their folder.
+  percept_always_link(${target} ${root}/lib/libtorch_cpu.so ${root}/lib/libc10.so)
+  target_compile_features(${target} INTERFACE cxx_std_20)
+endfunction()
+
 function(percept_find_torch problem)
   percept_locate_torch(root)
   if(NOT root)
@@ -56,11 +75,7 @@ function(percept_find_torch problem)
   endif()
   file(REAL_PATH ${root} root)
 
-  set(header ${root}/include/torch/headeronly/version.h)
-  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${header})
-  file(STRINGS ${header} lines REGEX "#define TORCH_VERSION_(MAJOR|MINOR|PATCH) ")
-  string(REGEX MATCHALL "[0-9]+" version "${lines}")
-  list(JOIN version . version)
+  percept_read_torch_version(version ${root})
   if(version VERSION_LESS 2.11)
     set(${problem} "torch-percept needs PyTorch 2.11 or later, found ${version} in ${root}"
       PARENT_SCOPE)
@@ -73,14 +88,7 @@ function(percept_find_torch problem)
     return()
   endif()
 
-  add_library(percept::torch INTERFACE IMPORTED GLOBAL)
-  target_include_directories(percept::torch INTERFACE
-    ${root}/include ${root}/include/torch/csrc/api/include)
-  target_link_libraries(percept::torch INTERFACE ${root}/lib/libtorch_cpu.so ${root}/lib/libc10.so)
-  # A program may reach these through our shared library alone, which does not know their folder.
-  percept_always_link(percept::torch ${root}/lib/libtorch_cpu.so ${root}/lib/libc10.so)
-  target_compile_features(percept::torch INTERFACE cxx_std_20)
-
+  percept_import_torch(percept::torch ${root})
   add_library(percept::libtorch INTERFACE IMPORTED GLOBAL)
   file(GLOB c10_cuda ${root}/lib/libc10_cuda.so)
   target_link_libraries(percept::libtorch INTERFACE percept::torch ${c10_cuda})

@@ -23,7 +23,7 @@ class Build:
     """What CMake recorded beside the libraries."""
 
     version: str
-    torch: str
+    torches: list[str]  # the versions that have a binding
     why_no_cuda: str
 
 
@@ -35,13 +35,15 @@ def _find_libraries() -> Path:
     raise ImportError(f"{Path(__file__).parent} has no native libraries. Build them: {_REBUILD}")
 
 
-def _check_torch(build: Build) -> None:
+def _suitable_torch(build: Build) -> str:
     # PyTorch's C++ ABI changes with each minor version; loading would fail on some symbol.
-    if torch.__version__.split(".")[:2] != build.torch.split(".")[:2]:
-        raise ImportError(
-            f"torch-percept was built with torch {build.torch}, but torch {torch.__version__} is "
-            f"installed. Rebuild it: {_REBUILD}"
-        )
+    for version in build.torches:
+        if version.split(".")[:2] == torch.__version__.split(".")[:2]:
+            return version
+    raise ImportError(
+        f"torch-percept was built for torch {' and '.join(build.torches)}, but torch "
+        f"{torch.__version__} is installed. Rebuild it: {_REBUILD}"
+    )
 
 
 def _check_no_other_copy(library: Path) -> None:
@@ -68,8 +70,8 @@ def _load(library: Path) -> str | None:
 
 _libraries = _find_libraries()
 BUILD = Build(**json.loads((_libraries / "build.json").read_text(encoding="utf-8")))
-LIBRARY = _libraries / "libpercept.so"
-_check_torch(BUILD)
+BUILT_WITH_TORCH = _suitable_torch(BUILD)
+LIBRARY = _libraries / f"torch-{BUILT_WITH_TORCH}" / "libpercept.so"
 _check_no_other_copy(LIBRARY)
 
 if _failure := _load(LIBRARY):

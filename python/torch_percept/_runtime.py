@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import torch
 
-from torch_percept._loader import BUILD, CUDA_LOAD_FAILURE, ops
+from torch_percept._loader import BUILD, BUILT_WITH_TORCH, CUDA_LOAD_FAILURE, ops
 
 
 def cpu_capability() -> str:
@@ -76,7 +76,7 @@ def info() -> Info:
     return Info(
         version=BUILD.version,
         torch_version=str(torch.__version__),
-        built_with_torch=BUILD.torch,
+        built_with_torch=BUILT_WITH_TORCH,
         cpu_capability=cpu_capability(),
         supported_cpu_capabilities=supported_cpu_capabilities(),
         cuda_toolkit=native["cuda_toolkit"][0] or None,

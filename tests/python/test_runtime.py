@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 import torch
+from packaging.requirements import Requirement
 
 import torch_percept as tp
 from support import run_python
@@ -75,8 +76,10 @@ def test_info():
 
 
 def test_the_package_requires_the_torch_it_was_built_with():
-    minor = ".".join(tp.info().built_with_torch.split(".")[:2])
-    assert f"torch=={minor}.*" in metadata.requires("torch-percept")
+    wanted = [Requirement(each) for each in metadata.requires("torch-percept")]
+    (versions,) = [each.specifier for each in wanted if each.name == "torch"]
+    bindings = {folder.name.split(".")[1] for folder in LIBRARIES.glob("torch-*")}
+    assert {str(minor) for minor in range(99) if f"2.{minor}.1" in versions} == bindings
     assert metadata.version("torch-percept") == tp.__version__
 
 
@@ -89,16 +92,18 @@ def test_import_after_a_torch_upgrade_says_how_to_rebuild():
 
 def test_import_beside_a_loaded_library(tmp_path):
     code = "import torch; torch.ops.load_library({!r}); import torch_percept"
-    ours = str(LIBRARIES / "libpercept.so")
+    shutil.copytree(LIBRARIES, tmp_path / "lib", ignore=shutil.ignore_patterns("*cuda*"))
+    binding = f"torch-{tp.info().built_with_torch}/libpercept.so"
+    ours, copy = str(LIBRARIES / binding), str(tmp_path / "lib" / binding)
     assert run_python(code.format(ours)).returncode == 0
-    message = run_python(code.format(shutil.copy(ours, tmp_path))).stderr.splitlines()[-1]
+    message = run_python(code.format(copy)).stderr.splitlines()[-1]
     assert message.startswith("ImportError: another copy")
 
 
 @pytest.mark.skipif(not tp.info().cuda_toolkit, reason="built without CUDA")
 class TestCudaLibrary:
     def test_needs_no_other_cuda_library(self):
-        for library in LIBRARIES.glob("*.so"):
+        for library in LIBRARIES.rglob("*.so"):
             dynamic = subprocess.check_output(["readelf", "--dynamic", library], text=True)
             needed = [line for line in dynamic.splitlines() if "(NEEDED)" in line]
             assert needed

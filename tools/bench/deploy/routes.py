@@ -28,8 +28,9 @@ def _libraries(package: str, *patterns: str) -> list[Path]:
 
 def _libtorch(device: str) -> list[Path]:
     names = ["libtorch_cpu.so", "libc10.so", *(["libtorch_cuda.so"] if device == "cuda" else [])]
-    ours = ["libpercept.so", *(["libpercept_cuda.so"] if device == "cuda" else [])]
-    return _libraries("torch", *names) + [Path(tp.__file__).parent / "lib" / name for name in ours]
+    kernels = ["libpercept_kernels.so", *(["libpercept_cuda.so"] if device == "cuda" else [])]
+    ours = f"torch-{tp.info().built_with_torch}/libpercept.so", *kernels
+    return _libraries("torch", *names) + _libraries("torch-percept", *ours)
 
 
 def eager(model: Model, folder: Path, device: str) -> Shipment:
