@@ -4,57 +4,57 @@ import argparse
 import subprocess
 import sys
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 
-from PIL import Image, ImageDraw, ImageOps
+from PIL import Image, ImageDraw, ImageFont, ImageOps
 from skimage import data
 
 ROOT = Path(__file__).resolve().parents[2]
-TILE = (300, 210)
+PANEL, CAPTION, GAP, COLUMNS = (400, 250), 26, 6, 3
 
 
-def moving_frames() -> list[Image.Image]:
-    """The cat's face turns and moves, while the camera nears the coffee."""
-    scene, face = (
-        Image.fromarray(data.coffee()),
-        Image.fromarray(data.chelsea()).crop((130, 50, 350, 270)),
-    )
-    disc = Image.new("L", face.size)
-    ImageDraw.Draw(disc).ellipse((0, 0, *face.size), 255)
-    frames = [scene.copy(), ImageOps.crop(scene, (9, 6)).resize(scene.size)]
-    frames[0].paste(face, (190, 90), disc)
-    frames[1].paste(face.rotate(6, Image.Resampling.BICUBIC), (194, 90), disc)
-    return frames
+def result_of(program: Sequence[str], *images: Image.Image) -> Image.Image:
+    with tempfile.TemporaryDirectory() as name:
+        *files, out = (Path(name) / f"{index}.png" for index in range(len(images) + 1))
+        for file, image in zip(files, images, strict=True):
+            image.save(file)
+        subprocess.run([sys.executable, *program, *files, "-o", out], check=True)
+        return Image.open(out).convert("RGB")
+
+
+def in_ink(contours: Image.Image) -> Image.Image:
+    """Most contours are weak, and one pixel wide, so they would vanish when shrunk."""
+    return ImageOps.invert(ImageOps.autocontrast(contours, cutoff=(0, 1)))
+
+
+def sheet_of(panels: dict[str, Image.Image]) -> Image.Image:
+    cell = PANEL[0] + GAP, CAPTION + PANEL[1] + GAP
+    size = COLUMNS * cell[0] - GAP, -(-len(panels) // COLUMNS) * cell[1] - GAP
+    sheet, font = Image.new("RGB", size, "white"), ImageFont.load_default(17)
+    for index, (caption, image) in enumerate(panels.items()):
+        x, y = index % COLUMNS * cell[0], index // COLUMNS * cell[1]
+        ImageDraw.Draw(sheet).text((x + 2, y + 3), caption, "black", font)
+        sheet.paste(ImageOps.fit(image, PANEL), (x, y + CAPTION))
+    return sheet
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="manual.picture", description=__doc__)
     parser.add_argument("--weights", help="as for torch-percept flow")
     weights = parser.parse_args().weights
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        inputs = {
-            "stereo": [Image.fromarray(x) for x in data.stereo_motorcycle()[:2]],
-            "flow": moving_frames(),
-            "contours": [Image.fromarray(data.chelsea())],
-        }
-        sheet = Image.new("RGB", (3 * (TILE[0] + 4) + 2 * TILE[1] + 4, 2 * TILE[1] + 4), "white")
-        for column, (command, images) in enumerate(inputs.items()):
-            files = [str(folder / f"{index}.png") for index in range(len(images))]
-            for file, image in zip(files, images, strict=True):
-                image.save(file)
-            options = ["--weights", weights] if weights and command == "flow" else []
-            program = [sys.executable, "-m", "torch_percept", command]
-            subprocess.run([*program, *files, *options, "-o", folder / "out.png"], check=True)
-            for row, image in enumerate([images[0], Image.open(folder / "out.png")]):
-                sheet.paste(
-                    ImageOps.fit(image, TILE), (column * (TILE[0] + 4), row * (TILE[1] + 4))
-                )
-        example = ROOT / "tools" / "examples" / "lidar_pipeline.py"
-        subprocess.run([sys.executable, example, "-o", folder / "out.png"], check=True)
-        view = ImageOps.fit(Image.open(folder / "out.png"), (sheet.height, sheet.height))
-        sheet.paste(view, (sheet.width - view.width, 0))
-    sheet.save(ROOT / "docs" / "results.jpg", quality=88)
+    command, options = ["-m", "torch_percept"], ["--weights", weights] if weights else []
+    pair = [Image.fromarray(x) for x in data.stereo_motorcycle()[:2]]
+    cup = ImageOps.fit(Image.fromarray(data.coffee()), PANEL)
+    panels = {
+        "The left image of a stereo pair": pair[0],
+        "Its disparity, without weights": result_of([*command, "stereo"], *pair),
+        "RAFT's flow to the right image": result_of([*command, "flow", *options], *pair),
+        "A photograph": cup,
+        "Its gPb contours": in_ink(result_of([*command, "contours"], cup)),
+        "Lidar boxes from above": result_of([str(ROOT / "tools/examples/lidar_pipeline.py")]),
+    }
+    sheet_of(panels).save(ROOT / "docs" / "results.jpg", quality=88)
 
 
 if __name__ == "__main__":
