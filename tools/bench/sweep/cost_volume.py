@@ -137,7 +137,7 @@ def _pyramid(draw: Draw, ours: Builder, plain: Builder, axes: int) -> Call:
     )
 
 
-DRAWS = {
+DRAWS: dict[str, Callable[[Draw], Call]] = {
     "correlation": correlation,
     "groupwise_cost_volume": groupwise_cost_volume,
     "concat_cost_volume": concat_cost_volume,

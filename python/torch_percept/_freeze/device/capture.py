@@ -98,7 +98,8 @@ def _makes_host_wait(
         torch.cuda.set_sync_debug_mode("warn")
         waits.clear()
         try:
-            _WithWarnings.apply(lambda: streams.run(graph, launches, inputs, gpu.streams))
+            work = functools.partial(streams.run, graph, launches, inputs, gpu.streams)
+            _WithWarnings.apply(work)  # type: ignore[no-untyped-call]
         finally:
             torch.cuda.set_sync_debug_mode(mode)
             torch.cuda.synchronize()

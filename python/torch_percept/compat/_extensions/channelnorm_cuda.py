@@ -16,5 +16,5 @@ def forward(input1: Tensor, output: Tensor, norm_deg: int) -> int:
 def backward(
     input1: Tensor, output: Tensor, grad_output: Tensor, grad_input1: Tensor, norm_deg: int
 ) -> int:
-    grad_input1.copy_(*gradients(ChannelNorm(norm_deg), grad_output, input1))
+    grad_input1.copy_(gradients(ChannelNorm(norm_deg), grad_output, input1)[0])
     return 1

@@ -48,14 +48,14 @@ def ms_deform_attn_backward(
         out.copy_(result)
 
 
-def _correlation(input1: Tensor, input2: Tensor, **sizes: int) -> Tensor:
+def _correlation(sizes: dict[str, int], input1: Tensor, input2: Tensor) -> Tensor:
     names = "k", "patch", "d", "pad", "dilation", "dilation_patch"
     pairs = [(sizes[f"{name}H"], sizes[f"{name}W"]) for name in names]
     return spatial_correlation_sample(input1, input2, *pairs)
 
 
 def correlation_forward(input1: Tensor, input2: Tensor, output: Tensor, **sizes: int) -> None:
-    output.copy_(_correlation(input1, input2, **sizes))
+    output.copy_(_correlation(sizes, input1, input2))
 
 
 def correlation_backward(
@@ -66,7 +66,7 @@ def correlation_backward(
     grad_input2: Tensor,
     **sizes: int,
 ) -> None:
-    first, second = gradients(partial(_correlation, **sizes), grad_output, input1, input2)
+    first, second = gradients(partial(_correlation, sizes), grad_output, input1, input2)
     grad_input1.copy_(first)
     grad_input2.copy_(second)
 
