@@ -18,7 +18,7 @@ ROOT = Path(__file__).resolve().parents[2]
 PAGE = ROOT / "docs" / "api.md"
 
 # A name belongs to the first of these pages that shows a call of it, or else mentions it.
-_PAGES = """cost-volumes sampling warping deformable-attention stereo depth batch-norm group-norm
+_PAGES = """cost-volumes sampling warping deformable-attention stereo depth norms
     contours lidar onnx freeze accelerate files dispatch runtimes building"""
 
 # The operators that others run as.
@@ -94,7 +94,7 @@ def text() -> str:
         },
         "`torch_percept.compat`": [
             "[`install`](migrating.md#stand-ins)",
-            "the drop-ins for [extensions](migrating.md#drop-ins) and for [models](models.md)",
+            "the [drop-ins](models.md)",
         ],
     }
     return f"""# Index

@@ -1,4 +1,4 @@
-// The fused norms. docs/batch-norm.md and docs/group-norm.md define them.
+// The fused norms. docs/norms.md defines them.
 #pragma once
 
 #include <ATen/core/Tensor.h>

@@ -1,4 +1,4 @@
-// The fused norms, without a framework. docs/batch-norm.md and docs/group-norm.md define them.
+// The fused norms, without a framework. docs/norms.md defines them.
 #pragma once
 
 #include <percept/ops/views.h>
