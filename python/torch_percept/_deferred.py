@@ -1,4 +1,4 @@
-"""One backward pass for several lookups in a flow pyramid.
+"""One backward pass for several lookups in a pyramid.
 
 Alone, each lookup clears, fills and adds up whole gradients of the features, for nearly the same
 windows. Here it takes a *slot*: two placeholders, which are results of one node that stands for the
@@ -11,6 +11,7 @@ import math
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 from torch.autograd.graph import saved_tensors_hooks
 
@@ -21,13 +22,16 @@ from torch_percept._torch_internals import is_transformed
 # Of a node, which holds so many incoming gradients twice. The CUDA kernel merges as many.
 _SLOTS = 12
 
+# Of a stereo pyramid's f1. With less, clearing and adding up gradients is the smaller part.
+_LEAST_CHANNELS, _LEAST_ELEMENTS = 128, 2**20
+
 
 class _Features(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, slot: tuple[Tensor, Tensor], radius: int, *maps: Tensor) -> Any:
         ctx.set_materialize_grads(False)
         ctx.save_for_backward(*maps)
-        ctx.radius = radius
+        ctx.radius, ctx.stereo = radius, slot[1].size(1) == 1
         return tuple(placeholder.detach() for placeholder in slot * _SLOTS)
 
     @staticmethod
@@ -37,12 +41,16 @@ class _Features(torch.autograd.Function):
         if not grads:
             return (None,) * len(ctx.needs_input_grad)
         of_f1, of_levels = ctx.needs_input_grad[2:4]
+        batch, _, height, _ = f1.shape
+        if ctx.stereo:  # is flow in images of one row, at y = 0
+            coords = [F.pad(x, (0, 0, 0, 0, 0, 1)) for x in coords]
+            (f1,), levels, grads, coords = map(_rows_as_images, ([f1], levels, grads, coords))
         found = ops._lookup_correlation_backward(
             _as_centres(grads, len(levels)),
             f1,
             levels,
             torch.stack(coords, 1),
-            radius=[ctx.radius] * 2,
+            radius=[0 if ctx.stereo else ctx.radius, ctx.radius],
             query_index=None,
             map_index=None,
             strides=None,
@@ -52,7 +60,13 @@ class _Features(torch.autograd.Function):
             scale=1 / math.sqrt(max(f1.size(1), 1)),
             wanted=[of_f1, of_levels, False],
         )
+        if ctx.stereo:
+            found = [x.squeeze(2).unflatten(0, (batch, height)).transpose(1, 2) for x in found]
         return None, None, *[None] * (not of_f1), *found, *[None] * (len(levels) * (not of_levels))
+
+
+def _rows_as_images(maps: list[Tensor]) -> list[Tensor]:
+    return [x.transpose(1, 2).flatten(0, 1).unsqueeze(2) for x in maps]
 
 
 def _as_centres(grads: list[Tensor], levels: int) -> Tensor:
@@ -66,10 +80,11 @@ def _as_centres(grads: list[Tensor], levels: int) -> Tensor:
 
 class _Lookup(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, _grad: Tensor, _coords: Tensor, coords: Tensor, look_up: Any) -> Tensor:
+    def forward(ctx: Any, _grad: Tensor, place: Tensor, coords: Tensor, look_up: Any) -> Tensor:
         ctx.set_materialize_grads(False)
-        ctx.save_for_backward(coords)
-        return look_up(coords)
+        taps = look_up(coords)
+        ctx.save_for_backward(coords if place.size(1) == 2 else coords[:, :1])
+        return taps
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor | None) -> Any:
@@ -82,22 +97,30 @@ def _is_plain_autograd() -> bool:
     )
 
 
+def _pays_in_stereo(f1: Tensor) -> bool:
+    return f1.is_cpu and f1.size(1) >= _LEAST_CHANNELS and f1.numel() >= _LEAST_ELEMENTS
+
+
 class DeferredLookups:
-    def __init__(self, f1: Tensor, levels: list[Tensor], radius: int) -> None:
-        self._f1, self._levels, self._radius = f1, levels, radius
+    def __init__(self, f1: Tensor, levels: list[Tensor], radius: int, stereo: bool) -> None:
+        self._f1, self._levels, self._radius, self._stereo = f1, levels, radius, stereo
         batch, _, height, width = f1.shape
-        taps = len(levels) * (2 * radius + 1) ** 2
+        axes = 1 if stereo else 2
+        taps = len(levels) * (2 * radius + 1) ** axes
         real = torch.promote_types(f1.dtype, torch.float32)
         self._placeholders = (
             f1.new_empty_strided((batch, taps, height, width), (0,) * 4),
-            f1.new_empty_strided((batch, 2, height, width), (0,) * 4, dtype=real),
+            f1.new_empty_strided((batch, axes, height, width), (0,) * 4, dtype=real),
         )
         self._free_slots: list[tuple[Tensor, Tensor]] = []
 
     @staticmethod
-    def of(f1: Tensor, levels: list[Tensor], radius: int) -> "DeferredLookups | None":
+    def of(
+        f1: Tensor, levels: list[Tensor], radius: int, stereo: bool = False
+    ) -> "DeferredLookups | None":
         trains = _is_plain_autograd() and (f1.requires_grad or levels[0].requires_grad)
-        return DeferredLookups(f1, levels, radius) if trains else None
+        pays = trains and (not stereo or _pays_in_stereo(f1))
+        return DeferredLookups(f1, levels, radius, stereo) if pays else None
 
     def serves(self, coords: Tensor) -> bool:
         return (
@@ -110,7 +133,12 @@ class DeferredLookups:
     def __call__(self, coords: Tensor, memory_format: Any = None) -> Tensor:
         def look_up(coords: Tensor) -> Tensor:
             return ops.pyramid_lookup(
-                self._f1, self._levels, coords, self._radius, memory_format=memory_format
+                self._f1,
+                self._levels,
+                coords,
+                self._radius,
+                self._stereo,
+                memory_format=memory_format,
             )
 
         return _Lookup.apply(*self._take_slot(), coords, look_up)  # type: ignore[no-untyped-call]

@@ -56,11 +56,17 @@ class StereoPyramid:
         self._f1, self._levels = torch.ops.percept.build_pyramid(f1, f2, levels, radius, True)
         self._radius = radius
         self._rows = _stored_rows.store(self._f1, self._levels)
+        if not torch.jit.is_scripting():  # type: ignore[attr-defined]
+            self._deferred = DeferredLookups.of(self._f1, self._levels, radius, stereo=True)
 
     def __call__(self, coords: Tensor, memory_format: MemoryFormat | None = None) -> Tensor:
         """From [B, 1 or 2, H, W], whose channel 0 is x in `f2`, to [B, levels * K, H, W]."""
         if _stored_rows.can_read(self._rows, coords, memory_format):
             return _stored_rows.read(self._rows, coords, self._radius, memory_format)
+        if not torch.jit.is_scripting():  # type: ignore[attr-defined]
+            deferred = self._deferred
+            if deferred is not None and deferred.serves(coords):
+                return deferred(coords, memory_format)
         return torch.ops.percept.pyramid_lookup(
             self._f1, self._levels, coords, self._radius, True, memory_format=memory_format
         )

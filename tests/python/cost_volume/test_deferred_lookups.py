@@ -1,4 +1,4 @@
-"""Several lookups in a flow pyramid share one backward pass, under all of autograd's rules."""
+"""Several lookups in a pyramid share one backward pass, under all of autograd's rules."""
 
 import copy
 import gc
@@ -58,6 +58,24 @@ def of_torchvision(f1, f2, levels=2, radius=1):
     block = torchvision.CorrBlock(num_levels=levels, radius=radius)
     block.build_pyramid(f1, f2)
     return block.index_pyramid
+
+
+@pytest.mark.parametrize("axes", [1, 2])
+@pytest.mark.parametrize("trained", [(0, 1), (0,), (1,)])
+def test_a_large_stereo_pyramid_takes_one_call_on_the_cpu(axes, trained):
+    maps = [torch.randn(2, 256, 64, width) for width in (32, 37)]
+    leaves = [maps[i].requires_grad_() for i in trained]
+    coords = 50 * torch.rand(3, 2, axes, 64, 32) - 6
+    loss = loss_of(tp.StereoPyramid(*maps, 3, 2), coords)
+    with BackwardCalls() as seen:
+        actual = torch.autograd.grad(loss, leaves)
+    assert seen.count == 1
+    expected = loss_of(
+        lambda x: reference.stereo_pyramid(maps[0].double(), maps[1].double(), x.double(), 3, 2),
+        coords,
+    )
+    for pair in zip(actual, torch.autograd.grad(expected, leaves), strict=True):
+        assert_close(*pair)
 
 
 @pytest.mark.parametrize("build", [ours, raft.CorrBlock, raft.AlternateCorrBlock, of_torchvision])
