@@ -429,6 +429,7 @@ class Scatter {
 template <class T, bool Vectors, bool FixedPoint>
 __global__ void __launch_bounds__(kThreads, sizeof(T) == 8 || FixedPoint ? 1 : kBlocks)
     scatter_kernel(const __grid_constant__ ScatterParams p) {
+  griddepcontrol_launch_dependents();
   __shared__ Levels levels;
   __shared__ Totals totals;
   if (threadIdx.x == 0) levels.read(p), totals.reach = {INT_MAX, INT_MAX, 0, 0};
@@ -466,7 +467,8 @@ Grid plan(ScatterParams& p, int entry_bytes, const DeviceTraits& traits) {
   return {maps * parts, kThreads, shared_bytes(p.chunk, entry_bytes)};
 }
 
-void scatter(const dispatch::DeformableBackwardArgs& args, dispatch::Context& context) {
+// Returns whether it wrote each pixel once, and so ended with scatter_kernel.
+bool scatter(const dispatch::DeformableBackwardArgs& args, dispatch::Context& context) {
   ScatterParams p{};
   static_cast<dispatch::DeformableBackwardArgs&>(p) = args;
   const Grid grid =
@@ -496,12 +498,19 @@ void scatter(const dispatch::DeformableBackwardArgs& args, dispatch::Context& co
                        grid, p);
               });
   if (!p.writes_once) gradients.finish(context);
+  return p.writes_once;
 }
 
 void backward(const dispatch::DeformableBackwardArgs& args, dispatch::Context& context) {
-  dispatch::DeformableBackwardArgs normalised = args;
-  normalised.weights = write_slopes(args, context);
-  if (args.grad_value) scatter(normalised, context);
+  if (args.softmax) {
+    dispatch::DeformableBackwardArgs normalised = args;
+    normalised.weights = write_slopes(args, /*early=*/false, context);
+    if (args.grad_value) scatter(normalised, context);
+  } else {
+    // A decoder's scatter has few blocks, and the slopes fill the room that its last ones leave.
+    const bool early = args.grad_value && scatter(args, context);
+    write_slopes(args, early, context);
+  }
 }
 
 }  // namespace

@@ -135,11 +135,13 @@ __global__ void __launch_bounds__(kTeamsThreads, kTeamsBlocks<T>)
       normalised[first + point] = weight;
     }
   });
+  griddepcontrol_wait();  // so that whatever follows this kernel also follows the one before it
 }
 
 }  // namespace
 
-View<4> write_slopes(const dispatch::DeformableBackwardArgs& args, dispatch::Context& context) {
+View<4> write_slopes(const dispatch::DeformableBackwardArgs& args, bool early,
+                     dispatch::Context& context) {
   View<4> weights = args.weights;
   if (!args.softmax && !args.grad_locations && !args.grad_weights) return weights;
   const int run = kVectorBytes / element_size(args.value.dtype);
@@ -156,7 +158,7 @@ View<4> write_slopes(const dispatch::DeformableBackwardArgs& args, dispatch::Con
                 launch(context,
                        args.value.size[3] > kSlab ? slopes_kernel<T, vectors(), true>
                                                   : slopes_kernel<T, vectors(), !vectors()>,
-                       teams.grid, {args, teams, weights.data});
+                       early ? teams.grid.early() : teams.grid, {args, teams, weights.data});
               });
   return weights;
 }
