@@ -346,6 +346,13 @@ def test_parts_of_every_kind(device, name):
             agree(fast(x), model(x))
 
 
+@pytest.mark.parametrize("batch", [1, 3])
+def test_an_lstm_that_onednn_does_not_run(device, batch):
+    model = nn.LSTM(8, 6, 2, bidirectional=True).to(device, torch.float64).eval()
+    x = torch.randn(5, batch, 8, dtype=torch.float64, device=device)
+    agree(tp.freeze(model)(x), model(x))
+
+
 def boxes(x):
     return F.pad(x.view(-1, 4).abs() + 0.1, (0, 1))
 

@@ -25,7 +25,11 @@ def _step_by_step(network: Any) -> Callable[..., Any]:
 
     def run(input: Tensor, second: Any, *others: Any) -> Any:
         is_packed = isinstance(second, Tensor) and not second.is_floating_point()
-        return (network.data if is_packed else network.input).decompose(input, second, *others)
+        op, first = (network.data, others[0]) if is_packed else (network.input, second)
+        out, *last = op.decompose(input, second, *others)
+        # The decomposed LSTM gives its states a dimension too many.
+        pairs = zip(last, [first] if isinstance(first, Tensor) else first, strict=True)
+        return out, *(state.reshape(like.shape) for state, like in pairs)
 
     return run
 
