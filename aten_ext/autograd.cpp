@@ -121,6 +121,10 @@ void record(const std::string& op, Values arguments, c10::ArrayRef<IValue> resul
   const bool is_backward = op == derivative.backward;
   const Names names = inputs_of(derivative, is_backward);
   const variable_list inputs = flattened(arguments, names, arguments);
+  const auto& returns = handle_of(op).schema().returns();
+  for (std::size_t i = 0; i < results.size(); ++i) {
+    if (!returns[i].name().empty()) arguments.try_emplace(returns[i].name(), results[i]);
+  }
   if (!is_backward && derivative.for_backward != nullptr) derivative.for_backward(arguments);
   for (const auto& argument : arguments) {
     for_each_tensor(argument.second, [&](const Tensor& tensor) {

@@ -1,8 +1,8 @@
 // First and second derivatives of any operator, from a description.
 //
 // An operator's gradients are computed by a second one, whose arguments are `grad` (a list if the
-// result is), any of the first one's under the same names, and `bool[] wanted` unless it always
-// returns all. Only what that one names is kept for the backward pass.
+// result is), any of the first one's arguments or results under the same names, and `bool[] wanted`
+// unless it always returns all. Only what that one names is kept for the backward pass.
 #pragma once
 
 #include <ATen/core/ivalue.h>

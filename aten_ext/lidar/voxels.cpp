@@ -25,12 +25,28 @@ Operator define_with_padding(torch::Library& library) {
       });
 }
 
-Gradients reduce_backward(const Reduce& op, const Viewable& grad, std::array<bool, 1>) {
+// What the backward pass takes: each point's voxel stands in for the coords.
+struct Reduced {
+  static constexpr const char* kName = Reduce::kName;
+  Viewable features, voxels;
+  ops::reduce_voxels::Params params;
+
+  Arguments arguments() {
+    return {{"features", &features},
+            {"voxels", &voxels},
+            {"reduce", ops::Choice(&params.reduce, ops::reduce_voxels::kReductions)}};
+  }
+};
+
+// The caller may change that result in place.
+void copy_voxels(Values& call) { call["voxels"] = tensor_in(call, "voxels").clone(); }
+
+Gradients reduce_backward(const Reduced& op, const Viewable& grad, std::array<bool, 1>) {
   const auto shape =
-      ops::reduce_voxels::checked_gradient_shape<Tensors>(grad, op.features, op.coords);
+      ops::reduce_voxels::checked_gradient_shape<Tensors>(grad, op.features, op.voxels);
   const Viewable out = empty_result(shape, grad.options());
   compute_on(out, [&](Context& context) {
-    ops::reduce_voxels::backward(context, grad, op.features, op.coords, out, op.params);
+    ops::reduce_voxels::backward(context, grad, op.features, op.voxels, out, op.params);
   });
   return {out};
 }
@@ -39,7 +55,7 @@ Gradients reduce_backward(const Reduce& op, const Viewable& grad, std::array<boo
 Values differentiate_reduce_backward(const Request& request) {
   if (!has(request.wanted, "grad")) return {};
   Values arguments = request.arguments;
-  const Tensor grad = tensor_in(arguments, "grad"), coords = tensor_in(arguments, "coords");
+  const Tensor grad = tensor_in(arguments, "grad"), voxels = tensor_in(arguments, "voxels");
   const std::string reduce = arguments.at("reduce").toStringRef();
   Tensor reached = tensor_in(request.incoming, "features");
   if (reduce == "max") {
@@ -48,7 +64,7 @@ Values differentiate_reduce_backward(const Request& request) {
     reached = reached.masked_fill(tensor_in(won, "features").eq(0), 0);
   }
   const auto padded =
-      reduce_voxels(reached, coords.to(at::kLong), reduce == "max" ? "sum" : reduce, true);
+      reduce_voxels(reached, voxels.unsqueeze(1), reduce == "max" ? "sum" : reduce, true);
   return {{"grad", std::get<0>(padded).slice_symint(0, 0, grad.sym_size(0))}};
 }
 
@@ -62,6 +78,7 @@ TORCH_LIBRARY_FRAGMENT(percept, m) {
   define_with_padding<Reduce>(m).gradient({.subject = "reduce_voxels",
                                            .backward = "_reduce_voxels_backward",
                                            .of = {"features"},
+                                           .for_backward = copy_voxels,
                                            .second = differentiate_reduce_backward});
 }
 

@@ -95,11 +95,24 @@ struct ReduceVoxelsArgs {
   VoxelRuns runs;
   View<2> features, reduced;  // [points, C] and [rows, C], contiguous, float32 or float64
   bool is_max, is_mean;       // or else a sum
-  View<2> grad_features;      // if given, it holds zeros, and gets the gradient that is `reduced`
+};
+
+// Each point gathers from its voxel's gradient. The views are like those above, and not empty.
+struct ReduceVoxelsBackwardArgs {
+  const std::int64_t* of_points;
+  View<2> grad, features, grad_features;  // only a maximum has the features
+  bool is_max, is_mean;
+
+  // Or -1.
+  PERCEPT_HOST_DEVICE std::int64_t voxel_of(std::int64_t point) const {
+    const std::int64_t voxel = of_points[point];
+    return voxel >= 0 && voxel < grad.size[0] ? voxel : -1;
+  }
 };
 
 PERCEPT_DECLARE_STUB(find_runs_stub, FindRunsArgs);
 PERCEPT_DECLARE_STUB(label_voxels_stub, LabelVoxelsArgs);
 PERCEPT_DECLARE_STUB(reduce_voxels_stub, ReduceVoxelsArgs);
+PERCEPT_DECLARE_STUB(reduce_voxels_backward_stub, ReduceVoxelsBackwardArgs);
 
 }  // namespace percept::dispatch

@@ -44,12 +44,9 @@ void reduce_into(Context& context, const View<2>& features, const View<2>& coord
   copy_unless_same(context, cells, out.coords);
   if (channels == 0) return;
   const View<2> exact = dense_place(context, real_type(features.dtype), out.features);
-  dispatch::reduce_voxels_stub(context, {runs,
-                                         dense_as(context, exact.dtype, features),
-                                         exact,
-                                         params.reduce == Reduction::kMax,
-                                         params.reduce == Reduction::kMean,
-                                         {}});
+  dispatch::reduce_voxels_stub(
+      context, {runs, dense_as(context, exact.dtype, features), exact,
+                params.reduce == Reduction::kMax, params.reduce == Reduction::kMean});
   copy_unless_same(context, exact, out.features);
 }
 
@@ -66,21 +63,21 @@ void run(Context& context, const View<2>& features, const View<2>& coords, const
   reduce_into(context, features, coords, allocate, params, false);
 }
 
-void backward(Context& context, const View<2>& grad, const View<2>& features, const View<2>& coords,
+void backward(Context& context, const View<2>& grad, const View<2>& features, const View<1>& voxels,
               const View<2>& grad_features, const Params& params) {
   const Call call(context);
   check_result(Checks(kName), {"grad_features", grad_features},
-               checked_gradient_shape<Views>(grad, features, coords), features.dtype);
+               checked_gradient_shape<Views>(grad, features, voxels), features.dtype);
   check_apart(Checks(kName), {{"grad_features", grad_features}},
-              {{"grad", grad}, {"features", features}, {"coords", coords}});
+              {{"grad", grad}, {"features", features}, {"voxels", voxels}});
+  if (grad.numel() == 0 || features.numel() == 0) return fill(context, grad_features);
   const View<2> exact = dense_place(context, real_type(features.dtype), grad_features);
-  fill(context, exact);
-  if (grad.numel() > 0 && features.numel() > 0) {
-    dispatch::reduce_voxels_stub(
-        context, {runs_of(context, coords, nullptr), dense_as(context, exact.dtype, features),
-                  dense_as(context, exact.dtype, grad), params.reduce == Reduction::kMax,
-                  params.reduce == Reduction::kMean, exact});
-  }
+  const bool is_max = params.reduce == Reduction::kMax;
+  dispatch::reduce_voxels_backward_stub(
+      context, {dense_as(context, DType::kInt64, voxels).at<const std::int64_t>(),
+                dense_as(context, exact.dtype, grad),
+                is_max ? dense_as(context, exact.dtype, features) : View<2>{}, exact, is_max,
+                params.reduce == Reduction::kMean});
   copy_unless_same(context, exact, grad_features);
 }
 

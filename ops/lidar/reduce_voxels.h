@@ -11,14 +11,20 @@ namespace percept::ops::reduce_voxels {
 
 inline constexpr char kName[] = "reduce_voxels";
 
+template <class F>
+ShapeOf<F, 2> checked_features(const Checks<F>& check, const Named<F>& values) {
+  check.rank(values, 2, "[N, C]");
+  check.floating(values);
+  check.size_at_most(values, 0, dispatch::kMaxPoints, "length");
+  return {values.size(0), values.size(1)};
+}
+
 // That of the padded features.
 template <class F>
 ShapeOf<F, 2> checked_shape(TensorOf<F> features, TensorOf<F> coords, bool padded) {
   const Checks<F> check(kName);
   const Named<F> values{"features", features}, cells{"coords", coords};
-  check.rank(values, 2, "[N, C]");
-  check.floating(values);
-  check.size_at_most(values, 0, dispatch::kMaxPoints, "length");
+  auto shape = checked_features(check, values);
   check.rank(cells, 2, "[N, K]");
   check.integral(cells);
   check.same_size(cells, values, 0, "length");
@@ -28,15 +34,20 @@ ShapeOf<F, 2> checked_shape(TensorOf<F> features, TensorOf<F> coords, bool padde
   const bool is_unsigned = F::dtype(coords) == DType::kUInt8 || F::dtype(coords) == DType::kUInt16;
   check.that(!padded || !is_unsigned, "coords must be signed, to be padded with -1, got ",
              F::type_name(coords));
-  return {values.size(0), values.size(1)};
+  return shape;
 }
 
 template <class F>
-ShapeOf<F, 2> checked_gradient_shape(TensorOf<F> grad, TensorOf<F> features, TensorOf<F> coords) {
+ShapeOf<F, 2> checked_gradient_shape(TensorOf<F> grad, TensorOf<F> features, TensorOf<F> voxels) {
   const Checks<F> check(kName);
-  auto shape = checked_shape<F>(features, coords, false);
-  const Named<F> given{"grad", grad}, values{"features", features};
+  const Named<F> given{"grad", grad}, values{"features", features}, owners{"voxels", voxels};
+  auto shape = checked_features(check, values);
+  check.rank(owners, 1, "[N]");
+  check.integral(owners);
+  check.same_size(owners, values, 0, "length");
+  check.same_device(owners, values);
   check.rank(given, 2, "[V, C]");
+  check.size_at_most(given, 0, dispatch::kMaxPoints, "length");
   check.same_size(given, values, 1, "number of channels");
   check.same_dtype(given, values);
   check.same_device(given, values);

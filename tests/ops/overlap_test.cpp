@@ -137,7 +137,7 @@ const std::pair<const char*, Function> kCalls[] = {
          a.out({4, 2, 9}), kGrid),
     CALL(reduce_voxels::run, a.in({4, 3}), a.in<int32_t>({4, 2}),
          reduce_voxels::Results{a.out({4, 3}), a.out<int32_t>({4, 2}), a.out<int64_t>({4})}),
-    CALL(reduce_voxels::backward, a.in({4, 3}), a.in({4, 3}), a.in<int32_t>({4, 2}), a.out({4, 3})),
+    CALL(reduce_voxels::backward, a.in({4, 3}), a.in({4, 3}), a.in<int64_t>({4}), a.out({4, 3})),
     CALL(scatter_pillars::run, a.in({4, 3}), a.in<int32_t>({4, 4}), a.of_map()),
     CALL(scatter_pillars::backward, a.map(), a.in<int32_t>({4, 4}), a.out({4, 3})),
     CALL(decode_centers::run, {a.map(), a.map(2), a.map(1), a.map(3), a.map(2), a.map(2)},

@@ -70,7 +70,7 @@ void check_reduction(Reduction reduction, int64_t count, int64_t channels, int64
     op::run(context, values, keys, [&](int64_t) { return results; }, {reduction});
   }
   EXPECT_STREQ(context.served_by, expected_kernel());
-  op::backward(context, contiguous(incoming.data(), {rows, channels}), values, keys,
+  op::backward(context, contiguous(incoming.data(), {rows, channels}), values, results.voxels,
                contiguous(back.data(), {count, channels}), {reduction});
   EXPECT_EQ(out.read(), reduced);
   EXPECT_EQ(found.read(), cells);
@@ -84,6 +84,8 @@ TEST(Lidar, ReduceVoxels) {
       check_reduction<float, int>(reduction, 1, 1, 1, 99, 1, padded);
       check_reduction<float, int>(reduction, 50, 2, 2, 0, 1, padded);  // no voxel
       check_reduction<float, int>(reduction, 4096, 5, 3, 8, 1, padded);
+      check_reduction<float, int>(reduction, 999, 8, 4, 3, 700, padded);  // whole vectors
+      check_reduction<double, int>(reduction, 999, 2, 2, 1, 1, padded);   // one voxel, at 0
       check_reduction<float, int>(reduction, 9001, 3, 2, 127, (1 << 24) + 1, padded);
       check_reduction<double, int64_t>(reduction, 700, 33, 5, 3, (int64_t{1} << 61) + 513, padded);
     }

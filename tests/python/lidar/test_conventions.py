@@ -117,6 +117,25 @@ def test_dynamic_voxels_keep_their_digits_far_from_the_origin(device):
     assert tp.reduce_voxels(x, coords, "sum")[0].item() == 400 * 206_494.5
 
 
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+def test_a_voxels_maximum_has_its_gradient_at_the_first_largest_or_nan(device, dtype):
+    inf, nan = math.inf, math.nan
+    channels = [[-3, -1, -2], [-1, -0.0, 0], [-1, 0, -0.0], [inf, -nan, nan], [-inf] * 3]
+    features = torch.tensor(channels, dtype=dtype, device=device, requires_grad=True)
+    coords = torch.zeros(3, 1, dtype=torch.int32, device=device)
+    (grad,) = torch.autograd.grad(tp.reduce_voxels(features.T, coords)[0].sum(), features)
+    assert grad.tolist() == [[0, 1, 0]] * 4 + [[1, 0, 0]]
+
+
+def test_the_results_of_dynamic_voxels_may_be_changed_in_place(device):
+    features = torch.ones(3, 1, device=device, requires_grad=True)
+    coords = torch.tensor([[4], [-1], [4]], device=device)
+    reduced, _, voxels = tp.reduce_voxels(features, coords, "mean")
+    voxels.clamp_(min=0)
+    reduced.relu_().sum().backward()
+    assert features.grad.tolist() == [[0.5], [0], [0.5]]
+
+
 def test_dynamic_voxels_may_be_none_or_hold_a_nan():
     features = torch.tensor([[1.0], [math.nan], [2.0]])
     assert tp.reduce_voxels(features, torch.full((3, 3), -1))[0].shape == (0, 1)

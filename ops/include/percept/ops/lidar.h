@@ -84,9 +84,9 @@ PERCEPT_EXPORT void run(Context& context, const View<2>& features, const View<2>
 PERCEPT_EXPORT void run(Context& context, const View<2>& features, const View<2>& coords,
                         const std::function<Results(std::int64_t rows)>& allocate,
                         const Params& params = {});
-// `grad` may be padded or not.
+// `voxels` is that result of `run`, and `grad` may be padded or not.
 PERCEPT_EXPORT void backward(Context& context, const View<2>& grad, const View<2>& features,
-                             const View<2>& coords, const View<2>& grad_features,
+                             const View<1>& voxels, const View<2>& grad_features,
                              const Params& params = {});
 }  // namespace reduce_voxels
 
