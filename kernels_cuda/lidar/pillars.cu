@@ -55,11 +55,13 @@ void pillar_features(const dispatch::PillarFeaturesArgs& args, dispatch::Context
          {ceil_div(args.out.size[0] * kWarp, kThreads), kThreads}, args);
 }
 
-constexpr int kVectors = 2;  // of channels, for a thread
+constexpr int kVectors = 2;    // of channels, for a thread
+constexpr int kGathered = 32;  // channels, for a block of the backward pass
 
 struct ScatterParams : dispatch::ScatterArgs {
   int* owners;               // [B, ny * nx], padded to whole vectors
   Extent groups, stretches;  // of channels and of cells, which a block has one of each
+  int element_halves;        // an element's size, in units of 16 bits
 };
 
 // A kernel and not a memset, so that the next can start early: launching takes longer than either.
@@ -76,7 +78,19 @@ __global__ void __launch_bounds__(kThreads) owner_kernel(const __grid_constant__
   // The coordinates are there already, since vacate_kernel does not start early.
   const std::int64_t cell = row < p.features.size[0] ? p.cell_of(row) : -1;
   griddepcontrol_wait();
-  if (cell >= 0) atomicMax(p.owners + cell, static_cast<int>(row));
+  if (!p.backward) {
+    if (cell >= 0) atomicMax(p.owners + cell, static_cast<int>(row));
+    return;
+  }
+  // Each row that ends without a cell is the loser of one thread, whose warp gives it zeros.
+  int loser = row < p.features.size[0] ? static_cast<int>(row) : -1;
+  if (cell >= 0) loser = min(loser, atomicMax(p.owners + cell, loser));
+  const std::int64_t halves = p.features.size[1] * p.element_halves;
+  for (unsigned rest = __ballot_sync(kAllLanes, loser >= 0); rest != 0; rest &= rest - 1) {
+    auto* out = static_cast<std::uint16_t*>(p.features.data) +
+                __shfl_sync(kAllLanes, loser, __ffs(rest) - 1) * halves;
+    for (std::int64_t i = threadIdx.x % kWarp; i < halves; i += kWarp) out[i] = 0;
+  }
 }
 
 // The first `count` elements, which if Whole are all or none.
@@ -127,40 +141,57 @@ __global__ void __launch_bounds__(kThreads) canvas_kernel(const __grid_constant_
   }
 }
 
+// A block lists the owners in its stretch of cells, and a warp copies one at a time. So each sector
+// of the canvas comes from memory once, in whatever order the rows are.
 template <class Bits>
 __global__ void __launch_bounds__(kThreads) gather_kernel(const __grid_constant__ ScatterParams p) {
-  const std::int64_t at = global_thread(), row = quotient(at, p.features.size[1]);
-  if (row >= p.features.size[0]) return;
-  const std::int64_t cell = p.cell_of(row), channel = at - row * p.features.size[1];
-  Bits value = 0;
-  if (cell >= 0 && p.owners[cell] == row) {
-    const int item = p.coords[4 * row];
-    value = p.canvas.at<Bits>(item, channel)[cell - item * p.cells()];
+  constexpr int kWarps = kThreads / kWarp, kAtOnce = 4;
+  static_assert(kGathered == kWarp);
+  __shared__ int count, rows[kThreads], cells[kThreads];
+  unsigned item = blockIdx.x;
+  const std::int64_t channel = std::int64_t{p.groups.peel(item)} * kGathered + threadIdx.x % kWarp;
+  const std::int64_t first = std::int64_t{p.stretches.peel(item)} * kThreads;
+  if (threadIdx.x == 0) count = 0;
+  __syncthreads();
+  griddepcontrol_wait();
+  const int owner =
+      first + threadIdx.x < p.cells() ? p.owners[item * p.cells() + first + threadIdx.x] : -1;
+  if (owner >= 0) {
+    const int place = atomicAdd(&count, 1);
+    rows[place] = owner, cells[place] = threadIdx.x;
   }
-  p.features.at<Bits>()[at] = value;
+  __syncthreads();
+  if (channel >= p.features.size[1]) return;
+  const Bits* plane = p.canvas.at<Bits>(item, channel) + first;
+  for (int next = threadIdx.x / kWarp * kAtOnce; next < count; next += kWarps * kAtOnce) {
+    Bits values[kAtOnce];
+#pragma unroll
+    for (int i = 0; i < kAtOnce; ++i) values[i] = plane[cells[min(next + i, count - 1)]];
+#pragma unroll
+    for (int i = 0; i < kAtOnce; ++i) {
+      if (next + i < count) p.features.at<Bits>(rows[next + i])[channel] = values[i];
+    }
+  }
 }
 
 void scatter(const dispatch::ScatterArgs& args, dispatch::Context& context) {
   const std::int64_t batch = args.canvas.size[0], channels = args.canvas.size[1];
   const int per_vector = kVectorBytes / element_size(args.canvas.dtype);
-  const int cells = std::min(per_vector, 4);
+  const int cells = args.backward ? 1 : std::min(per_vector, 4);
   const bool whole =
       has_vectors_along(args.features, 1, per_vector) && has_vectors_along(args.canvas, 2, cells);
   const std::int64_t vectors = ceil_div(batch * args.cells(), kPerVector<int>);
   const ScatterParams params{args, context.scratch<int>(vectors * kPerVector<int>),
-                             ceil_div(channels, kVectors * per_vector),
-                             ceil_div(args.cells(), kThreads * cells)};
+                             ceil_div(channels, args.backward ? kGathered : kVectors * per_vector),
+                             ceil_div(args.cells(), kThreads * cells),
+                             element_size(args.canvas.dtype) / 2};
   launch(context, vacate_kernel, {ceil_div(vectors, kThreads), kThreads}, params);
   launch(context, owner_kernel, Grid{ceil_div(args.features.size[0], kThreads), kThreads}.early(),
          params);
   args.with_bits([&]<class Bits>(Bits) {
-    if (args.backward) {
-      launch(context, gather_kernel<Bits>, {ceil_div(args.features.numel(), kThreads), kThreads},
-             params);
-    } else {
-      launch(context, whole ? canvas_kernel<Bits, true> : canvas_kernel<Bits, false>,
-             Grid{batch * params.groups * params.stretches, kThreads}.early(), params);
-    }
+    const auto forward = whole ? canvas_kernel<Bits, true> : canvas_kernel<Bits, false>;
+    launch(context, args.backward ? gather_kernel<Bits> : forward,
+           Grid{batch * params.groups * params.stretches, kThreads}.early(), params);
   });
 }
 
