@@ -26,6 +26,9 @@ __global__ void __launch_bounds__(kPairThreads) iou_kernel(const __grid_constant
   const std::int64_t left = p.tiles_across.peel(tile) * kPairThreads, top = tile * kWarp;
   const std::int64_t rows = p.out.size[0], columns = p.out.size[1];
   __shared__ BoxPairs pairs;
+  __shared__ dispatch::Box<double> own[kPairThreads], others[kWarp];
+  own[threadIdx.x] = p.boxes[rows + min(left + threadIdx.x, columns - 1)].exact;
+  if (threadIdx.x < kWarp) others[threadIdx.x] = p.boxes[min(top + threadIdx.x, rows - 1)].exact;
   const unsigned near = pairs.load(rough_at(p.boxes + rows, left + threadIdx.x, columns),
                                    rough_at(p.boxes, top + threadIdx.x % kWarp, rows));
   Real* out = p.out.at<Real>(top, left);
@@ -34,8 +37,8 @@ __global__ void __launch_bounds__(kPairThreads) iou_kernel(const __grid_constant
     out[row * columns + threadIdx.x] = 0;
   }
   pairs.for_each(near, [&](int column, int row) {
-    const auto a = p.boxes[top + row].exact, b = p.boxes[rows + left + column].exact;
-    if (b.is_near(a)) out[row * columns + column] = Real(iou_of(b, a));
+    if (own[column].is_near(others[row]))
+      out[row * columns + column] = Real(iou_of(own[column], others[row]));
   });
 }
 

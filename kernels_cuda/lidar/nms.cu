@@ -33,9 +33,23 @@ __global__ void __launch_bounds__(kPairThreads) prepare_kernel(const __grid_cons
   p.lost[place] = p.is_spare(p.order[place], ReadElement<double>{}), p.kept[place] = -1;
 }
 
-__device__ __forceinline__ bool overlaps_exactly(const Params& p, const dispatch::Box<double>& a,
+// These two take the pair as rough boxes, and read the exact ones only where they must.
+__device__ __forceinline__ bool overlaps(const Params& p, const RoughBox& rough_a,
+                                         const RoughBox& rough_b, const dispatch::Box<double>& a,
+                                         const dispatch::Box<double>& b) {
+  const dispatch::RoughIou iou(rough_a, rough_b, float(b.x - a.x), float(b.y - a.y));
+  const float lead = iou.value - p.rough_threshold;
+  return fabs(lead) > iou.error ? lead > 0 : a.is_near(b) && p.exceeds(iou_of(a, b));
+}
+
+__device__ __forceinline__ bool is_within_radius(const Params& p, RoughBox rough_a,
+                                                 RoughBox rough_b, const dispatch::Box<double>& a,
                                                  const dispatch::Box<double>& b) {
-  return a.is_near(b) && p.exceeds(iou_of(a, b));
+  // Narrower than the exact circles by as much as the rough ones are wider.
+  rough_a.reach = p.rough_threshold - rough_a.reach,
+  rough_b.reach = p.rough_threshold - rough_b.reach;
+  const bool is_sure = p.rough_threshold < 1e9F && rough_a.reach + rough_b.reach > 0;
+  return (is_sure && rough_a.is_near(rough_b)) || a.is_near(b);
 }
 
 template <bool Earlier>
@@ -57,18 +71,22 @@ __global__ void __launch_bounds__(kPairThreads) rivals_kernel(const __grid_const
     const std::int64_t index = Earlier ? p.kept[other] : p.order[p.first + other];
     if (p.labels[index] != p.labels[p.order[p.first + row]]) near ^= rest & -rest;
   }
-  pairs.for_each(near, [&](int thread, int other) {
-    const auto &a = batch[top + thread].exact, &b = better[left + other].exact;
-    const auto overlaps = [&] {
-      const dispatch::RoughIou iou(pairs.own[thread], pairs.others[other], float(b.x - a.x),
-                                   float(b.y - a.y));
-      const float lead = iou.value - p.rough_threshold;
-      return fabs(lead) > iou.error ? lead > 0 : overlaps_exactly(p, a, b);
-    };
-    if (p.has_boxes() ? overlaps() : a.is_near(b)) atomicOr(found + thread, 1U << other);
-  });
-  __syncthreads();
-  near = found[threadIdx.x];
+  if (p.has_boxes()) {
+    pairs.for_each(near, [&](int thread, int other) {
+      if (overlaps(p, pairs.own[thread], pairs.others[other], batch[top + thread].exact,
+                   better[left + other].exact))
+        atomicOr(found + thread, 1U << other);
+    });
+    __syncthreads();
+    near = found[threadIdx.x];
+  } else {
+    for (unsigned rest = near; rest != 0; rest &= rest - 1) {
+      const int other = __ffs(rest) - 1;
+      if (!is_within_radius(p, pairs.own[threadIdx.x], pairs.others[other], batch[row].exact,
+                            better[left + other].exact))
+        near ^= rest & -rest;
+    }
+  }
   if (!Earlier) p.rivals[word * kBatch + row] = near;
   if (Earlier && near != 0) p.lost[p.first + row] = 1;
 }
