@@ -62,7 +62,10 @@ struct GroupedMap {
     // Narrow groups of a channels-last map waste most of each sector, unless a block has many.
     const int bytes = element_size(x.dtype);
     if (channels_last() && per_group() * bytes < 32 && pixels() > 64) return false;
-    const int held = (backward ? kBackwardThreads : kForwardThreads) * kHeldByAThread;
+    // Channels-last shares are as fast as the largest blocks.
+    const int held =
+        (backward || (channels_last() && pixels() > 1) ? kBackwardThreads : kForwardThreads) *
+        kHeldByAThread;
     return size <= held / (bytes == 8 ? 2 : 1) && channels() * pixels() < 1 << 30;
   }
 };
