@@ -26,9 +26,6 @@ constexpr int kLeastBandRowsLog2 = 3;
 // With fewer channels or sites, the sorting and the transposing cost more than the vectors gain.
 constexpr std::int64_t kLeastChannels = 16, kMostPixelsPerSite = 16;
 
-// In larger planes, a rough flow would cut the runs between many bands.
-constexpr std::int64_t kMostToTranspose = 1 << 13;
-
 // Consecutive sites whose channels are transposed together.
 constexpr int kMostInRun = 128;
 
@@ -199,11 +196,9 @@ void scatter_as(const BilinearScatterArgs& args, dispatch::Context& context) {
 void bilinear_scatter(const BilinearScatterArgs& args, dispatch::Context& context) {
   const std::int64_t channels = args.image.size[1],
                      pixels = args.image.size[2] * args.image.size[3];
-  const bool lies_side_by_side = args.image.stride[1] == 1 || args.values.stride[1] == 1;
-  const bool is_interleaved =
-      (lies_side_by_side ? channels >= kLeastChannels
-                         : channels >= 2 * kLeastChannels && pixels <= kMostToTranspose) &&
-      kMostPixelsPerSite * args.sites.height * args.sites.width >= pixels;
+  // The two add in different orders, so the strides have no say.
+  const bool is_interleaved = channels >= kLeastChannels &&
+                              kMostPixelsPerSite * args.sites.height * args.sites.width >= pixels;
   with_real(args.image.dtype, [&]<class Real>(Real) {
     is_interleaved ? scatter_as<Real>(args, context) : scatter_planes<Real>(args, context);
   });

@@ -321,6 +321,7 @@ def test_ctrl_c_leaves_the_old_file(model, calls):
             signal.raise_signal(signal.SIGINT)
 
     model.watch = interrupt
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
     assert main(["flow", "in.mov"]) == 130
     assert listings[-1] == sorted(os.listdir()) == ["in.flow.mp4", "in.mov"]
     assert Path("in.flow.mp4").read_text() == "old"

@@ -111,6 +111,9 @@ def shifts(f1, f2, flow):
         "splat": tp.splat(f1, flow, f2[:, :1]),
         "batch_norm_act": tp.batch_norm_act(f1, ones, ones, residual=f2),
         "group_norm_act": tp.group_norm_act(f1, 2, residual=f2),
+        "as in training": torch.ops.percept._group_norm_act(
+            f1, torch.ops.percept._group_moments(f1, 2), None, None, 1e-5, "relu", 0.0, None, "none"
+        ),
     }
 
 
