@@ -454,6 +454,22 @@ def test_inside_the_callers_own_graph():
 
 
 @pytest.mark.cuda
+def test_it_outlives_the_workspaces_that_pytorch_frees():
+    """torch.compile frees them to record a graph. A product this large uses its workspace."""
+    model = nn.Linear(256, 576).cuda().half().eval()
+    x = torch.randn(32400, 256, device="cuda", dtype=torch.float16)
+    fast, other = tp.freeze(model), tp.freeze(model)
+    expected = fast(x)
+    other(x)
+    del other
+    torch._C._cuda_clearCublasWorkspaces()
+    torch.cuda.empty_cache()
+    bystanders = [torch.ones(8 << 20, device="cuda") for _ in range(4)]
+    assert torch.equal(fast(x), expected)
+    assert all(each.min() == 1 == each.max() for each in bystanders)
+
+
+@pytest.mark.cuda
 def test_an_operator_that_waits_for_the_gpu():
     lines = []
     fast = tp.freeze(Calls(lambda x: torch.linalg.inv(x + 1) * 2), report=lines.append)

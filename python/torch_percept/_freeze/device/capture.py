@@ -27,6 +27,27 @@ class _Gpu:
         self.lock = threading.RLock()
         self.streams = [torch.cuda.Stream(device, priority=-1) for _ in range(streams.STREAMS)]
         self.done = torch.cuda.Event()
+        self._device = device
+        with torch.cuda.device(device):
+            has_pools = torch.cuda.get_allocator_backend() == "native"
+            self._workspaces = torch.cuda.MemPool() if has_pools else None
+
+    def take_workspaces(self) -> None:
+        """Makes cuBLAS take the workspace of each stream from a pool that is never given back.
+
+        A graph holds their addresses. PyTorch frees them whenever torch.compile records a graph of
+        its own, and in later versions whenever a graph of these streams is destroyed.
+        """
+        if self._workspaces is None:
+            return
+        x, bias, out = (torch.zeros(sizes, device=self._device) for sizes in ((8, 8), (8,), (8, 8)))
+        torch.cuda.synchronize(self._device)
+        with torch.cuda.use_mem_pool(self._workspaces, self._device):
+            for stream in self.streams:
+                with torch.cuda.stream(stream):
+                    torch.mm(x, x, out=out)
+                    torch.addmm(bias, x, x, out=out)  # cuBLASLt has a workspace of its own
+        torch.cuda.synchronize(self._device)
 
 
 _gpu = functools.cache(_Gpu)
@@ -58,11 +79,13 @@ def capture(graph: Graph, inputs: Sequence[Tensor], others: Sequence["Replay"]) 
 def _captured(
     graph: Graph, inputs: Sequence[Tensor], device: torch.device, pool: Any
 ) -> "Replay | None":
-    launches = streams.schedule(graph)
-    with _gpu(device).lock, torch.cuda.stream(_gpu(device).streams[0]), torch.no_grad():
+    launches, gpu = streams.schedule(graph), _gpu(device)
+    # The collector might destroy another graph, which frees a workspace, or fails the capture.
+    with gpu.lock, torch.cuda.stream(gpu.streams[0]), torch.no_grad(), without_collector():
+        gpu.take_workspaces()
         with _timing_convolutions():
-            streams.run(graph, launches, inputs, _gpu(device).streams)
-        if _makes_host_wait(graph, launches, inputs, _gpu(device)):
+            streams.run(graph, launches, inputs, gpu.streams)
+        if _makes_host_wait(graph, launches, inputs, gpu):
             graph.report.add("not captured, because an operator makes the host wait for the GPU")
             return None
         graph.report.add(f"{len(launches)} launches captured as a CUDA graph")
@@ -121,8 +144,7 @@ class Replay:
         self.device, self._gpu = device, _gpu(device)
         self._graph = torch.cuda.CUDAGraph()
         likes = [x.meta["val"] for x in graph.inputs]
-        capturing = torch.cuda.graph(self._graph, pool, self._gpu.streams[0], "thread_local")
-        with without_collector(), capturing:  # destroying another graph would fail the capture
+        with torch.cuda.graph(self._graph, pool, self._gpu.streams[0], "thread_local"):
             inputs = [
                 torch.empty_strided(x.shape, x.stride(), dtype=x.dtype, device=x.device)
                 for x in likes
