@@ -207,7 +207,7 @@ class Train : public TrainPlace {
         int* first = axis == 0 ? left : top;
         for (int p = 0; p < count; p += kWidth) {
           const V at = load(position + p * stride, count - p, stride) * reciprocal;
-          if (!xsimd::all(xsimd::abs(at) < V(dispatch::kFarAway / 2))) return false;
+          if (!xsimd::all(xsimd::abs(at) < V(0.5F * dispatch::kFarAway))) return false;
           const V whole = xsimd::floor(at);
           store((axis == 0 ? fx : fy) + p, at - whole);
           float wholes[kWidth];

@@ -94,6 +94,7 @@ class Ahead {
   }
 
   PERCEPT_INLINE void prefetch(std::int64_t i) const {
+    // NOLINTNEXTLINE(performance-no-int-to-ptr): the address may lie past the map
     __builtin_prefetch(reinterpret_cast<const void*>(first_ + i * step_), 0, 2);
   }
 
@@ -133,6 +134,7 @@ class Strip {
     const int longest = std::max(
         {sites.image_height, sites.image_width, sites.height, sites.taps == 0 ? sites.width : 0});
     const bool is_double = sites.positions.dtype == dispatch::DType::kFloat64;
+    // NOLINTNEXTLINE(bugprone-branch-clone): Real may be double
     is_double || longest > kExactInFloat ? place<double>() : place<Real>();
   }
 
