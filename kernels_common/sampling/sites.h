@@ -122,8 +122,7 @@ struct Sites {
   [[gnu::always_inline]] PERCEPT_HOST_DEVICE Cell<Real> locate(Position y, Position x, int base_y,
                                                                int base_x) const {
     // Without branches, behind which a GPU would wait for one load before it starts the next.
-    // NOLINTNEXTLINE(clang-diagnostic-bitwise-instead-of-logical)
-    const bool is_nan = std::isnan(y) | std::isnan(x);
+    const bool is_nan = static_cast<int>(std::isnan(y)) | static_cast<int>(std::isnan(x));
     const typename Cell<Real>::Axis nowhere{kFar, drops_nan ? 0 : Real(NAN), true};
     Cell<Real> cell{split<Real>(y, base_y, image_height), split<Real>(x, base_x, image_width), 0};
     if (is_nan) cell.y = cell.x = nowhere;
