@@ -2,7 +2,9 @@
 # kernels are in lib/, and the binding for each version of torch in a folder of its own below that.
 
 function(percept_install_binding target version)
-  set_target_properties(${target} PROPERTIES OUTPUT_NAME percept INSTALL_RPATH $ORIGIN/..)
+  set_target_properties(${target} PROPERTIES OUTPUT_NAME percept)
+  # Appended, since the same build also installs the C++ package, where the kernels lie beside it.
+  set_property(TARGET ${target} APPEND PROPERTY INSTALL_RPATH $ORIGIN/..)
   install(TARGETS ${target} LIBRARY DESTINATION torch_percept/lib/torch-${version} COMPONENT python)
 endfunction()
 
