@@ -96,11 +96,13 @@ class Video:
 
     @contextmanager
     def _opened(self) -> Iterator[tuple[Any, Any]]:
+        # Before version 19, which needs Python 3.12, PyAV refuses tags that are not UTF-8.
+        tags = (
+            {"metadata_errors": "replace"} if int(self._av.__version__.split(".")[0]) < 19 else {}
+        )
         # No name is taken for an address, and no playlist reaches for one.
         with self._av.open(
-            f"file:{self._path}",
-            container_options={"protocol_whitelist": "file"},
-            metadata_errors="replace",
+            f"file:{self._path}", container_options={"protocol_whitelist": "file"}, **tags
         ) as container:
             stream = container.streams.best("video")
             if stream is None or container.format.name == "tty":  # which would draw any text

@@ -127,6 +127,15 @@ def test_a_long_clip_is_sampled_and_no_pair_is_done_twice(model, capfd):
     assert_shows(play("in.flow.mp4")[0], shifts, rim=9)
 
 
+def test_a_tag_that_is_not_utf8():
+    encode("in.avi", greys(10, 12, 16), setup=lambda stream: stream.metadata.update(title="caf?"))
+    stored = Path("in.avi").read_bytes()
+    assert b"caf?" in stored
+    Path("in.avi").write_bytes(stored.replace(b"caf?", "café".encode("latin-1")))
+    assert main(["flow", "in.avi", "-o", "out.mp4"]) == 0
+    assert len(play("out.mp4")[0]) == 2
+
+
 def test_a_variable_rate_and_wide_pixels_are_kept():
     def setup(stream):
         stream.codec_context.sample_aspect_ratio = Fraction(4, 3)
