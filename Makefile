@@ -158,7 +158,8 @@ sampler:
 
 # What the benchmark compares with. It does without those that fail to install.
 peers:
-	@$(REQUIRE) torchvision localcorr opencv-python-headless
+	@$(REQUIRE) torchvision localcorr opencv-python-headless timm transformers
+	-@$(REQUIRE) einops 'lightning[pytorch-extra]' loguru pypng && $(REQUIRE) --no-deps ptlflow
 	-@$(REQUIRE) spconv
 	-@$(REQUIRE) deformops
 	-@$(REQUIRE) fused-local-corr

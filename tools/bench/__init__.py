@@ -1,1 +1,1 @@
-"""The benchmark. An operator joins it with one `Case` in its family's table."""
+"""The benchmark. An operator joins it with a `Case` in its family's table, a model with a `Job`."""

@@ -1,29 +1,40 @@
 """Checks values, times every case beside its peers, prints a table and writes JSON."""
 
 import argparse
-import json
+import importlib
 import re
 import sys
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 
 import torch
 
 import torch_percept as tp
-from bench import cost_volume, layers, lidar, norm, sampling
-from bench.case import Case, Row
+from bench import contour, cost_volume, layers, lidar, models, norm, sampling, stereo
+from bench.case import Case, Job
 from bench.report import print_table
-from bench.runner import run_case
+from bench.results import Run, save
+from bench.runner import run
 from bench.timing import measure_ceilings
 
-CASES = [*cost_volume.CASES, *sampling.CASES, *norm.CASES, *lidar.CASES, *layers.CASES]
+FAMILIES = cost_volume, sampling, norm, layers, lidar, stereo, contour, models
 
 
 def _parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="bench", description=__doc__)
     parser.add_argument("--device", choices=["cpu", "cuda"], help="default: all that are here")
     parser.add_argument("--cases", default="", metavar="REGEX", help="only the cases that match")
-    parser.add_argument("--peers", default="", metavar="REGEX", help="only the peers that match")
+    parser.add_argument(
+        "--peers", default="", metavar="REGEX", help="only the operators' peers that match"
+    )
+    parser.add_argument(
+        "--more",
+        action="append",
+        default=[],
+        type=importlib.import_module,
+        metavar="MODULE",
+        help="whose CASES are added, or replace those of the same name",
+    )
     parser.add_argument("--threads", type=int, default=2, help="CPU threads (default: 2)")
     parser.add_argument("--json", type=Path, default=Path("build/bench.json"), metavar="FILE")
     arguments = parser.parse_args()
@@ -32,11 +43,18 @@ def _parse_arguments() -> argparse.Namespace:
     return arguments
 
 
-def _selected(arguments: argparse.Namespace, device: str) -> list[Case]:
+def _selected(arguments: argparse.Namespace, device: str) -> list[Case | Job]:
+    cases: dict[str, Case | Job] = {
+        case.name: case
+        for family in (*FAMILIES, *arguments.more)
+        for case in family.CASES
+        if case.device == device and re.search(arguments.cases, case.name)
+    }
     return [
         replace(case, peers={k: v for k, v in case.peers.items() if re.search(arguments.peers, k)})
-        for case in CASES
-        if case.device == device and re.search(arguments.cases, case.name)
+        if isinstance(case, Case)
+        else case
+        for case in cases.values()
     ]
 
 
@@ -44,20 +62,16 @@ def main() -> None:
     arguments = _parse_arguments()
     torch.set_num_threads(arguments.threads)
     here = ["cpu", "cuda"] if tp.cuda_available() else ["cpu"]
-    results: dict[str, object] = {"info": asdict(tp.info())}
-    arguments.json.parent.mkdir(parents=True, exist_ok=True)
+    runs: dict[str, Run] = {}
     for device in [arguments.device] if arguments.device else here:
-        ceilings = measure_ceilings(device)
-        rows: list[Row] = []
+        result = runs[device] = Run(measure_ceilings(device))
         for case in _selected(arguments, device):
             print(f"{device}: {case.name}", file=sys.stderr)
-            for row in run_case(case, ceilings):
-                row.verdicts = [v for target in case.targets if (v := target(row, rows))]
-                rows.append(row)
-            # After each case, so that an interrupted run keeps what it has measured.
-            results[device] = {"ceilings": asdict(ceilings), "rows": [asdict(row) for row in rows]}
-            arguments.json.write_text(json.dumps(results, indent=1) + "\n", encoding="utf-8")
-        print_table(ceilings, rows)
+            for row in run(case, result.ceilings):
+                row.judge(case.targets, result.rows)
+                result.rows.append(row)
+            save(arguments.json, runs)  # so that an interrupted run keeps what it has measured
+        print_table(result.ceilings, result.rows)
 
 
 if __name__ == "__main__":

@@ -2,35 +2,46 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
+from functools import cache
 
 import torch
 from torch import Tensor
 
 import torch_percept as tp
-from bench.case import Contender, plain
+from bench.case import COMPILED, EAGER, Contender, plain
+
+ONE_THREAD = "ours, one thread"
+
+
+@cache
+def compile_once(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    torch._functorch.config.donated_buffer = False  # the backward pass is run repeatedly
+    return torch.compile(function, fullgraph=True, dynamic=False)
 
 
 def compiled(function: Callable[..., Tensor]) -> Contender:
-    def prepare(*inputs: Tensor) -> Callable[[], Tensor]:
-        torch.compiler.reset()  # or the cases together would reach the limit on recompilation
-        torch._functorch.config.donated_buffer = False  # the backward pass is run repeatedly
-        return plain(torch.compile(function, fullgraph=True, dynamic=False))(*inputs)
-
-    return prepare
+    return lambda *inputs: plain(compile_once(function))(*inputs)
 
 
-def _inside(
-    setting: Callable[[], AbstractContextManager[None]], function: Callable[..., Tensor]
-) -> Contender:
+def in_pytorch(function: Callable[..., Tensor]) -> dict[str, Contender]:
+    return {EAGER: plain(function), COMPILED: compiled(function)}
+
+
+def _inside(setting: Callable[[], AbstractContextManager[None]], contender: Contender) -> Contender:
     """The setting holds during the forward pass alone."""
 
-    def run(*inputs: Tensor) -> Tensor:
+    def prepare(*inputs: Tensor) -> Callable[[], Tensor]:
         if inputs[0].requires_grad:
             raise NotImplementedError("forward only")
-        with setting():
-            return function(*inputs)
+        work = contender(*inputs)
 
-    return plain(run)
+        def run() -> Tensor:
+            with setting():
+                return work()
+
+        return run
+
+    return prepare
 
 
 @contextmanager
@@ -43,9 +54,9 @@ def _one_thread() -> Iterator[None]:
         torch.set_num_threads(threads)
 
 
-def on_tier(capability: str, function: Callable[..., Tensor]) -> Contender:
-    return _inside(lambda: tp.use_cpu_capability(capability), function)
+def on_tier(capability: str, contender: Contender) -> Contender:
+    return _inside(lambda: tp.use_cpu_capability(capability), contender)
 
 
-def on_one_thread(function: Callable[..., Tensor]) -> Contender:
-    return _inside(_one_thread, function)
+def on_one_thread(contender: Contender) -> Contender:
+    return _inside(_one_thread, contender)

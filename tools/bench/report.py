@@ -1,5 +1,6 @@
 """The benchmark's table."""
 
+import math
 from collections.abc import Sequence
 
 from rich.box import SIMPLE_HEAD
@@ -10,12 +11,14 @@ from bench.case import OURS, Row
 from bench.timing import Ceilings
 
 
-def _duration(seconds: float) -> str:
+def _duration(seconds: float | None) -> str:
+    if not seconds:
+        return ""
     return f"{seconds * 1e6:.0f} µs" if seconds < 1e-3 else f"{seconds * 1e3:.2f} ms"
 
 
 def _peers(row: Row) -> str:
-    ours = row.seconds[OURS]
+    ours = row.seconds.get(OURS, math.nan)
     lines = [
         f"{name}: {_duration(seconds)} ({seconds / ours:.1f}x)"
         for name, seconds in row.seconds.items()
@@ -38,9 +41,9 @@ def print_table(ceilings: Ceilings, rows: Sequence[Row]) -> None:
             row.case,
             row.dtype,
             row.direction,
-            f"{row.errors[OURS]:.0e}",
+            f"{row.errors[OURS]:.0e}" if OURS in row.errors else "",
             _duration(row.floor_seconds),
-            _duration(row.seconds[OURS]),
+            _duration(row.seconds.get(OURS)),
             _peers(row),
             "\n".join(
                 f"{'met' if v.met else 'MISSED'}: {v.target} ({v.measured})" for v in row.verdicts

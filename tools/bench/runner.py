@@ -1,14 +1,23 @@
 """Checks a case's values, then times it beside its peers."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 
 import torch
 from torch import Tensor
 
-from bench.case import COPY, OURS, ZEROS, Case, Contender, Row
-from bench.timing import Ceilings, median_seconds, peak_bytes
+from bench.case import COPY, OURS, ZEROS, Case, Contender, Job, Row
+from bench.timing import (
+    Ceilings,
+    Work,
+    cpu_seconds,
+    median_seconds,
+    peak_bytes,
+    synchronised_seconds,
+)
+from torch_percept._freeze.objects import tensors_in
 
-_TOLERANCE = {torch.float32: 1e-5, torch.float16: 2e-3}
+_TOLERANCE = {torch.float32: 1e-5, torch.float16: 2e-3, torch.bfloat16: 1e-2}
 # Peers may use TF32 or sum in half precision. Beyond this they compute something else.
 _PEER_TOLERANCE = 5e-2
 
@@ -31,11 +40,26 @@ def _prepare(
 
 def _error(actual: Sequence[Tensor], expected: Sequence[Tensor]) -> float:
     pairs = zip(actual, expected, strict=True)
-    errors = [(a.reshape(e.shape).double() - e).norm() / e.norm() for a, e in pairs]
+    errors = [
+        (a.reshape(e.shape).double() - e).norm() / e.double().norm().clamp(min=1e-30)
+        for a, e in pairs
+    ]
     return float(torch.stack(errors).max())
 
 
+@contextmanager
+def _noting_failure(name: str, absent: dict[str, str]) -> Iterator[None]:
+    """A missing or failing contender must not end the run."""
+    try:
+        yield
+    except NotImplementedError:
+        pass
+    except Exception as error:
+        absent[name] = f"{type(error).__name__}: {error}".splitlines()[0]
+
+
 def _measure(case: Case, inputs: list[Tensor], grad: Tensor | None, ceilings: Ceilings) -> Row:
+    torch.compiler.reset()  # or the rows together would reach the limit on recompilation
     dtype = inputs[0].dtype
     exact = [x.double() if x.is_floating_point() else x for x in inputs]
     expected = _prepare(case, lambda *x: lambda: case.reference(*x), exact, grad)()
@@ -45,20 +69,15 @@ def _measure(case: Case, inputs: list[Tensor], grad: Tensor | None, ceilings: Ce
     errors = {OURS: _error(results, expected)}
     if not errors[OURS] <= _TOLERANCE[dtype]:
         raise SystemExit(f"{case.name} is wrong in {dtype}: relative error {errors[OURS]:.1e}")
-    absent = {}
+    absent: dict[str, str] = {}
     for name, peer in case.peers.items():
-        try:
+        with _noting_failure(name, absent):
             work = _prepare(case, peer, inputs, grad)
             errors[name] = _error(work(), expected)
-        except NotImplementedError:
-            continue
-        except Exception as error:  # a missing or failing peer must not end the run
-            absent[name] = f"{type(error).__name__}: {error}".splitlines()[0]
-            continue
-        if errors[name] <= _PEER_TOLERANCE:
-            works[name] = work
-        else:
-            absent[name] = f"relative error {errors[name]:.1e}"
+            if errors[name] <= _PEER_TOLERANCE:
+                works[name] = work
+            else:
+                absent[name] = f"relative error {errors[name]:.1e}"
 
     moved = sum(x.nbytes for x in [*inputs, *results, *([] if grad is None else [grad])])
     unread = 1 - case.reads[grad is not None]
@@ -77,8 +96,7 @@ def _measure(case: Case, inputs: list[Tensor], grad: Tensor | None, ceilings: Ce
         device=case.device,
         dtype=dtype_name,
         direction="forward" if grad is None else "backward",
-        flops=flops,
-        bytes=moved,
+        shape=list(inputs[0].shape),
         floor_seconds=max(moved / ceilings.bytes_per_second, arithmetic_seconds),
         arithmetic_share=arithmetic_seconds / seconds[OURS],
         seconds=seconds,
@@ -88,7 +106,44 @@ def _measure(case: Case, inputs: list[Tensor], grad: Tensor | None, ceilings: Ce
     )
 
 
-def run_case(case: Case, ceilings: Ceilings) -> Iterator[Row]:
+def _floats(results: object) -> list[Tensor]:
+    """Copies, since a compiled model's next call overwrites its results."""
+    tensors = (x.detach() for x in tensors_in(results) if x.is_floating_point())
+    return [x.to("cpu", torch.float32, copy=True) for x in tensors]
+
+
+def _first_call(row: Row, name: str, work: Work) -> list[Tensor]:
+    """It is the one that compiles, and that takes the memory which a CUDA graph then keeps."""
+    clock, results = synchronised_seconds if row.device == "cuda" else cpu_seconds, []
+
+    def timed() -> None:
+        row.first_seconds[name] = clock(lambda: results.append(work()))
+
+    row.peak_bytes[name] = peak_bytes(timed, row.device)
+    return _floats(results)
+
+
+def _run_job(job: Job) -> Row:
+    torch.compiler.reset()
+    torch.manual_seed(0)
+    row, results = Row(job.name, job.device, job.dtype, "forward"), {}
+    with _noting_failure(OURS, row.absent):
+        row.shape, works, reference = job.prepare()
+        for name, work in works.items():
+            with _noting_failure(name, row.absent):
+                results[name] = _first_call(row, name, work)
+        if reference:
+            expected = _floats(reference())
+            row.errors = {name: _error(each, expected) for name, each in results.items()}
+        timed = {name: works[name] for name in results}
+        row.seconds = median_seconds(timed, job.device, job.by_wall_clock, least_rounds=3)
+    return row
+
+
+def run(case: Case | Job, ceilings: Ceilings) -> Iterator[Row]:
+    if isinstance(case, Job):
+        yield _run_job(case)
+        return
     usual = (torch.float32, torch.float16) if case.device == "cuda" else (torch.float32,)
     for dtype in case.dtypes or usual:
         torch.manual_seed(0)

@@ -25,13 +25,11 @@ def microseconds(direction: str = "forward", **limits: float) -> Target:
 
 
 def faster(factor: float, than: str | None = None) -> Target:
-    """At least `factor` times as fast as one contender, or as the fastest of the others."""
+    """At least `factor` times as fast as one kind of contender, or as the best alternative."""
 
     def judge(row: Row, _: Sequence[Row]) -> Verdict | None:
-        others = [t for name, t in row.seconds.items() if name != OURS and than in (None, name)]
-        if not others:
+        if (ratio := row.gain(than)) is None:
             return None
-        ratio = min(others) / row.seconds[OURS]
         return Verdict(
             f"{factor:g}x {than or 'the fastest peer'}", f"{ratio:.2f}x", ratio >= factor
         )
@@ -59,7 +57,9 @@ def near_floor(factor: float) -> Target:
 def near(factor: float, yardstick: str) -> Target:
     """At most `factor` times a peer, or the case's COPY or ZEROS."""
 
-    def judge(row: Row, _: Sequence[Row]) -> Verdict:
+    def judge(row: Row, _: Sequence[Row]) -> Verdict | None:
+        if yardstick not in row.seconds:
+            return None
         ratio = row.seconds[OURS] / row.seconds[yardstick]
         return Verdict(f"at most {factor:g}x {yardstick}", f"{ratio:.2f}x", ratio <= factor)
 
@@ -79,15 +79,26 @@ def less_memory(factor: float, than: str) -> Target:
     return judge
 
 
-def within(factor: float, case: str | None = None, direction: str | None = None) -> Target:
-    """At most `factor` times our time in an earlier row, of another case or direction."""
+def most_memory(limit: float) -> Target:
+    """At most this many bytes."""
+    return lambda row, _: Verdict(
+        f"at most {limit / 1e9:.2g} GB",
+        f"{row.peak_bytes[OURS] / 1e9:.2g} GB",
+        row.peak_bytes[OURS] <= limit,
+    )
+
+
+def within(
+    factor: float, case: str | None = None, direction: str | None = None, dtype: str | None = None
+) -> Target:
+    """At most `factor` times our time in an earlier row, of another case, direction or type."""
 
     def judge(row: Row, earlier: Sequence[Row]) -> Verdict | None:
-        wanted = (case or row.case, row.device, row.dtype, direction or row.direction)
+        wanted = (case or row.case, row.device, dtype or row.dtype, direction or row.direction)
         for other in earlier:
             if (other.case, other.device, other.dtype, other.direction) == wanted:
                 ratio = row.seconds[OURS] / other.seconds[OURS]
-                target = f"at most {factor:g}x {case or direction}"
+                target = f"at most {factor:.2g}x {case or direction or dtype}"
                 return Verdict(target, f"{ratio:.2f}x", ratio <= factor)
         return None
 

@@ -6,7 +6,7 @@ import statistics
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 import torch
@@ -15,6 +15,7 @@ Work = Callable[[], object]
 
 _ROUNDS = 5
 _MOST_CALLS_PER_ROUND = 15
+_CYCLES_PER_SECOND = 2e9
 
 
 def cpu_seconds(work: Work) -> float:
@@ -23,7 +24,7 @@ def cpu_seconds(work: Work) -> float:
     return time.perf_counter() - start
 
 
-def _synchronised_seconds(work: Work) -> float:
+def synchronised_seconds(work: Work) -> float:
     torch.cuda.synchronize()
     return cpu_seconds(work) + cpu_seconds(torch.cuda.synchronize)
 
@@ -33,10 +34,10 @@ def _larger_than_l2() -> torch.Tensor:
     return torch.zeros(1 << 26, device="cuda")
 
 
-def _cuda_seconds(work: Work) -> float:
+def _cuda_seconds(work: Work, queueing_seconds: float) -> float:
     """Device time from a cold L2 cache. The GPU is held up while Python queues the launches."""
     start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
-    torch.cuda._sleep(2_000_000)
+    torch.cuda._sleep(round(_CYCLES_PER_SECOND * min(1e-3 + 1.5 * queueing_seconds, 0.03)))
     _larger_than_l2().sum()
     start.record()
     work()
@@ -45,23 +46,29 @@ def _cuda_seconds(work: Work) -> float:
     return float(start.elapsed_time(end)) / 1e3
 
 
+def _warm_clock(work: Work, device: str, by_wall_clock: bool) -> Callable[[], float]:
+    work()
+    if device == "cpu":
+        return partial(cpu_seconds, work)
+    if by_wall_clock:
+        return partial(synchronised_seconds, work)
+    return partial(_cuda_seconds, work, cpu_seconds(work))
+
+
 def median_seconds(
-    works: Mapping[str, Work], device: str, by_wall_clock: bool = False
+    works: Mapping[str, Work], device: str, by_wall_clock: bool = False, least_rounds: int = 1
 ) -> dict[str, float]:
     """Times the works in turns, so that a drifting machine affects all alike."""
-    clock, turn = (_cuda_seconds, 0.005) if device == "cuda" else (cpu_seconds, 0.15)
-    if device == "cuda" and by_wall_clock:
-        clock = _synchronised_seconds
+    turn = 0.15 if device == "cpu" else 0.02 if by_wall_clock else 0.005
+    clocks = {name: _warm_clock(work, device, by_wall_clock) for name, work in works.items()}
     samples: dict[str, list[float]] = {name: [] for name in works}
-    for work in works.values():
-        clock(work)
-    for _ in range(_ROUNDS):
-        for name, work in works.items():
-            if sum(samples[name]) > 2 * _ROUNDS * turn:  # so slow that one call tells enough
-                continue
-            taken = [clock(work)]
+    for done in range(_ROUNDS):
+        for name, clock in clocks.items():
+            if done >= least_rounds and sum(samples[name]) > 2 * _ROUNDS * turn:
+                continue  # so slow that few calls tell enough
+            taken = [clock()]
             while sum(taken) < turn and len(taken) < _MOST_CALLS_PER_ROUND:
-                taken.append(clock(work))
+                taken.append(clock())
             samples[name] += taken
     return {name: statistics.median(times) for name, times in samples.items()}
 

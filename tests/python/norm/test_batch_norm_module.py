@@ -5,7 +5,6 @@ import torch
 import torchvision
 
 import torch_percept as tp
-from bench.norm.resnet import fused
 from support import assert_close, needs_torchscript
 
 
@@ -122,9 +121,27 @@ def test_scripts(affine):
     assert torch.equal(scripted(x, -x), module(x, -x))
 
 
+class FusedBlock(torch.nn.Module):
+    def __init__(self, block):
+        super().__init__()
+        fuse, down = tp.nn.BatchNormAct.from_batch_norm, block.downsample
+        self.body = torch.nn.Sequential(block.conv1, fuse(block.bn1, "relu"), block.conv2)
+        self.last = fuse(block.bn2, "relu")
+        self.shortcut = torch.nn.Sequential(*([down[0], fuse(down[1])] if down else []))
+
+    def forward(self, x):
+        return self.last(self.body(x), self.shortcut(x))
+
+
 def test_resnet_gives_the_same_logits(device):
     model = torchvision.models.resnet18().to(device, torch.float64)
     images = torch.randn(4, 3, 64, 64, dtype=torch.float64, device=device)
     with torch.no_grad():
         model(images)  # moves the statistics
-        assert_close(fused(model.eval())(images), model(images))
+        expected = model.eval()(images)
+        model.bn1 = tp.nn.BatchNormAct.from_batch_norm(model.bn1, "relu")
+        model.relu = torch.nn.Identity()
+        for layer in (model.layer1, model.layer2, model.layer3, model.layer4):
+            for index, block in enumerate(layer):
+                layer[index] = FusedBlock(block)
+        assert_close(model(images), expected)

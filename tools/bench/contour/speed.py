@@ -1,16 +1,19 @@
-"""Times gPb stage by stage at 481x321, and whole at larger sizes, with its peak memory."""
+"""gPb at four sizes with its peak memory, and stage by stage at the smallest."""
 
-import argparse
+import math
+from functools import partial
 
 import torch
 from skimage import data
 from torch import Tensor
 
 import torch_percept as tp
-from bench.timing import Work, median_seconds, peak_bytes
+from bench.case import OURS, Job, Race
+from bench.targets import microseconds, most_memory
+from bench.timing import Work
 
 SIZES = {"481x321": (321, 481), "720p": (720, 1280), "1080p": (1080, 1920), "4K": (2160, 3840)}
-MOST_SECONDS, MOST_GB_PER_MEGAPIXEL = {"cpu": 3, "cuda": 0.03}, 1.5
+MOST_SECONDS, MOST_BYTES_PER_PIXEL = {"cpu": 3, "cuda": 0.03}, 1500
 
 
 def mosaic(height: int, width: int) -> Tensor:
@@ -49,37 +52,26 @@ def _stages(image: Tensor) -> dict[str, Work]:
         "eigenvectors": lambda: tp.ncut_eigenvectors(affinity),
         "sPb": lambda: ops._spectral_gradients(vectors, values),
         "thinning": lambda: tp.skeletonize(ridges > 0.05),
-        "mPb, whole": lambda: tp.gpb(image, spectral=False),
-        "gPb, whole": lambda: tp.gpb(image),
+        "mPb alone": lambda: tp.gpb(image, spectral=False),
     }
 
 
-def _report_size(name: str, device: str) -> None:
-    image = mosaic(*SIZES[name]).to(device)
-    megapixels = image[0].numel() / 1e6
-    memory = peak_bytes(lambda: tp.gpb(image), device) / 1e9 / megapixels
-    seconds = median_seconds({name: lambda: tp.gpb(image)}, device, by_wall_clock=True)[name]
-    met = memory <= MOST_GB_PER_MEGAPIXEL and (name != "481x321" or seconds <= MOST_SECONDS[device])
-    print(
-        f"{device}, {name}: {seconds:.3f} s; per megapixel {seconds / megapixels:.2f} s "
-        f"and {memory:.2f} GB ({'met' if met else 'MISSED'})"
-    )
+def _race(device: str, size: str, has_stages: bool) -> Race:
+    image = mosaic(*SIZES[size]).to(device)
+    stages = _stages(image) if has_stages else {}
+    works = {f"{OURS}, {name}": work for name, work in stages.items()}
+    return Race(image.shape, {OURS: partial(tp.gpb, image), **works})
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(prog="bench.contour.speed", description=__doc__)
-    parser.add_argument("--device", choices=["cpu", "cuda"], help="default: all that are here")
-    parser.add_argument("--threads", type=int, default=2, help="CPU threads (default: 2)")
-    arguments = parser.parse_args()
-    torch.set_num_threads(arguments.threads)
-    here = ["cpu", "cuda"] if tp.cuda_available() else ["cpu"]
-    for device in [arguments.device] if arguments.device else here:
-        for name in list(SIZES)[: None if device == "cuda" else -1]:
-            _report_size(name, device)
-        stages = _stages(mosaic(*SIZES["481x321"]).to(device))
-        for name, seconds in median_seconds(stages, device, by_wall_clock=True).items():
-            print(f"  {name:20} {seconds * 1e3:7.2f} ms")
+def _job(device: str, size: str) -> Job:
+    is_smallest = size == "481x321"
+    targets = [most_memory(MOST_BYTES_PER_PIXEL * math.prod(SIZES[size]))]
+    if is_smallest:
+        targets.append(microseconds(uint8=1e6 * MOST_SECONDS[device]))
+    return Job(f"gPb, {size}", device, "uint8", partial(_race, device, size, is_smallest), targets)
 
 
-if __name__ == "__main__":
-    main()
+CASES = [
+    *(_job("cpu", size) for size in SIZES if size != "4K"),
+    *(_job("cuda", size) for size in SIZES),
+]

@@ -1,5 +1,6 @@
 """The cost volumes' cases."""
 
-from bench.cost_volume import correlation, matching, pyramid, sampling, stereo
+from bench.cost_volume import cores, correlation, matching, pyramid, sampling, stereo
 
 CASES = [*sampling.CASES, *correlation.CASES, *pyramid.CASES, *matching.CASES, *stereo.CASES]
+CASES += cores.variants(CASES)

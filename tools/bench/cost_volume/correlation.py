@@ -10,7 +10,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 import torch_percept as tp
-from bench.case import Case, Target, plain
+from bench.case import COMPILED, EAGER, Case, Target, plain
 from bench.contenders import compiled
 from bench.targets import faster, microseconds, only, within
 
@@ -59,15 +59,15 @@ def _case(
     shifts = partial(eager_shifts, patch=patch, step=step)
     peers = {
         SAMPLER: plain(partial(sampler, patch=patch, step=step)),
-        "eager shifts": plain(shifts),
+        EAGER: plain(shifts),
+        COMPILED: compiled(partial(all_shifts, patch=patch, step=step)),
     }
     if device == "cpu":
         targets = [
-            only(faster(8, "eager shifts"), direction="forward"),
+            only(faster(8, EAGER), direction="forward"),
             within(3, direction="forward"),
         ]
     else:
-        peers["torch.compile"] = compiled(partial(all_shifts, patch=patch, step=step))
         if patch[0] == patch[1]:
             peers["localcorr"] = plain(partial(localcorr, patch=patch, step=step))
         targets = [
@@ -92,8 +92,7 @@ def _case(
 def _small_case(device: str) -> Case:
     """PWC-Net's coarsest level, where the call costs as much as the work."""
     case = _case(device, "PWC level 6", (1, 196, 7, 16), (9, 9), 1)
-    peers = {name: case.peers[name] for name in (SAMPLER, "eager shifts")}
-    return replace(case, peers=peers, targets=(), by_wall_clock=True)
+    return replace(case, targets=(), by_wall_clock=True)
 
 
 def _level_2(device: str) -> list[Case]:

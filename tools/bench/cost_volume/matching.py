@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
 import torch_percept as tp
-from bench.case import Case, Contender, Target, plain
+from bench.case import COMPILED, EAGER, Case, Contender, Target, plain
 from bench.contenders import compiled
 from bench.cost_volume.offsets import pixel_grid, smooth
 from bench.grids import sample, window_grid
@@ -189,10 +189,7 @@ def _cases(device: str) -> list[Case]:
         peer: Callable[[Wrap], Contender] | None = None,
     ) -> Case:
         peer = peer or (lambda wrap: wrap(reference))
-        peers = {"eager": peer(plain)}
-        targets: list[Target] = [faster(4, "eager")]
-        if on_gpu:
-            peers["torch.compile"], targets = peer(compiled), [faster(3)]
+        targets: list[Target] = [faster(3) if on_gpu else faster(4, EAGER)]
         if on_gpu and limits:
             targets = [microseconds(float32=limits[0]), microseconds("backward", float32=limits[1])]
         return Case(
@@ -203,7 +200,7 @@ def _cases(device: str) -> list[Case]:
             reference=reference,
             tensor_cores=ours is not _sweep,
             flops=2 * products,
-            peers=peers,
+            peers={EAGER: peer(plain), COMPILED: peer(compiled)},
             targets=targets,
             features=features,
             backward=True,

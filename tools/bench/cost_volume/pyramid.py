@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -11,8 +12,8 @@ from torch.autograd.graph import get_gradient_edge
 from torch.utils.checkpoint import checkpoint
 
 import torch_percept as tp
-from bench.case import Case, Contender, Target
-from bench.contenders import compiled
+from bench.case import COMPILED, EAGER, Case, Contender, Target
+from bench.contenders import compile_once, compiled
 from bench.cost_volume.offsets import pixel_grid, smooth
 from bench.grids import sample, window_grid
 from bench.targets import faster, less_memory, microseconds, only, within
@@ -24,14 +25,34 @@ TAPS = 2 * RADIUS + 1
 Builder = Callable[[Tensor, Tensor], Callable[[Tensor], Tensor]]
 
 
-def all_pairs(f1: Tensor, f2: Tensor) -> Callable[[Tensor], Tensor]:
+def _block(f1: Tensor, f2: Tensor) -> Any:
     from torchvision.models.optical_flow.raft import CorrBlock
 
     block = CorrBlock(num_levels=LEVELS, radius=RADIUS)
     block.build_pyramid(f1, f2)
     # As under autocast, but converted once: float16 cannot hold grid_sample's coordinates.
     block.corr_pyramid = [volume.float() for volume in block.corr_pyramid]
-    return block.index_pyramid
+    return block
+
+
+def all_pairs(f1: Tensor, f2: Tensor) -> Callable[[Tensor], Tensor]:
+    return _block(f1, f2).index_pyramid
+
+
+def _windows(volumes: Sequence[Tensor], radii: tuple[int, int], coords: Tensor) -> Tensor:
+    """From a volume [B·H·W, 1, H2, W2] for each level. Without a radius in y, it is one row."""
+    centres = coords.permute(0, 2, 3, 1).flatten(0, 2)
+    centres = centres if radii[0] else F.pad(centres[:, :1], (0, 1))
+    levels = [
+        sample(volume, window_grid(centres, radii, volume, 2**level).transpose(1, 2)).flatten(1)
+        for level, volume in enumerate(volumes)
+    ]
+    taps = torch.cat(levels, 1).view(len(coords), *coords.shape[2:], -1)
+    return taps.permute(0, 3, 1, 2).contiguous()
+
+
+def compiled_all_pairs(f1: Tensor, f2: Tensor) -> Callable[[Tensor], Tensor]:
+    return partial(compile_once(_windows), _block(f1, f2).corr_pyramid, (RADIUS, RADIUS))
 
 
 def localcorr(f1: Tensor, f2: Tensor) -> Callable[[Tensor], Tensor]:
@@ -85,25 +106,25 @@ def by_rows(f1: Tensor, f2: Tensor, coords: Tensor) -> Tensor:
 
 
 def stereo_all_pairs(
-    f1: Tensor, f2: Tensor, levels: int = LEVELS, radius: int = RADIUS
+    f1: Tensor,
+    f2: Tensor,
+    levels: int = LEVELS,
+    radius: int = RADIUS,
+    windows: Callable[..., Tensor] = _windows,
 ) -> Callable[[Tensor], Tensor]:
     """RAFT-Stereo's form: each pixel against its whole row."""
     pairs = torch.einsum("bcyx,bcyj->byxj", f1, f2).flatten(0, 2)[:, None, None]
     rows = [pairs.to(torch.promote_types(pairs.dtype, torch.float32)) / f1.shape[1] ** 0.5]
     while len(rows) < levels:
         rows.append(F.avg_pool2d(rows[-1], (1, 2)))
+    return partial(windows, rows, (0, radius))
 
-    def look_up(coords: Tensor) -> Tensor:
-        centres = F.pad(coords[:, 0].reshape(-1, 1), (0, 1))
-        volumes = [
-            sample(row, window_grid(centres, (0, radius), row, 2**level))
-            for level, row in enumerate(rows)
-        ]
-        return (
-            torch.cat(volumes, 1).view(len(f1), *f1.shape[2:], -1).permute(0, 3, 1, 2).contiguous()
-        )
 
-    return look_up
+_FLOW_PEERS: dict[str, Builder] = {EAGER: all_pairs, COMPILED: compiled_all_pairs}
+_STEREO_PEERS: dict[str, Builder] = {
+    EAGER: stereo_all_pairs,
+    COMPILED: lambda f1, f2: stereo_all_pairs(f1, f2, windows=compile_once(_windows)),
+}
 
 
 def _inputs(batch: int, height: int, width: int, lookups: int = 1) -> Sequence[Tensor]:
@@ -172,7 +193,7 @@ def _iteration_case(
     trains: bool,
     *targets: Target,
 ) -> Case:
-    peers = {"all-pairs": all_pairs} | ({"localcorr": localcorr} if device == "cuda" else {})
+    peers = _FLOW_PEERS | ({"localcorr": localcorr} if device == "cuda" else {})
     exact = _iterations(lambda f1, f2: lambda coords: by_rows(f1, f2, coords), trains)
     passes = lookups * (3 if trains else 1)
     return Case(
@@ -188,7 +209,9 @@ def _iteration_case(
     )
 
 
-_SMALL_PEERS = {"all-pairs": _lookup_alone(all_pairs), "torch.compile": compiled(by_grid_sample)}
+_SMALL_PEERS = {name: _lookup_alone(build) for name, build in _FLOW_PEERS.items()} | {
+    f"{COMPILED}, without a volume": compiled(by_grid_sample)
+}
 
 
 def _in_channels_last(f1: Tensor, f2: Tensor) -> Callable[[Tensor], Tensor]:
@@ -210,17 +233,18 @@ def _compiled_stereo(*inputs: Tensor) -> Callable[[], Tensor]:
     return lambda: run()[-1]
 
 
-def _stereo_iterations(name: str, device: str, ours: Contender, *targets: Target) -> Case:
+def _stereo_iterations(device: str, *targets: Target) -> Case:
     height, width = 96, 312  # of KITTI, at a quarter
+    peers = {name: _iterations(build, trains=False) for name, build in _STEREO_PEERS.items()}
     return Case(
-        name=name,
+        name="RAFT-Stereo, 32 lookups",
         device=device,
         inputs=lambda: _inputs(1, height, width, 32),
-        ours=ours,
+        ours=_iterations(tp.StereoPyramid, trains=False),
         reference=lambda *x: by_grid_sample(x[0], x[1], x[-1], stereo=True),
         tensor_cores=True,
         flops=2 * CHANNELS * height * width * width,
-        peers={"all-pairs": _iterations(stereo_all_pairs, trains=False)},
+        peers=peers | ({"ours, compiled": _compiled_stereo} if device == "cuda" else {}),
         targets=targets,
     )
 
@@ -234,7 +258,7 @@ def _stereo_case(name: str, size: tuple[int, int], *targets: Target) -> Case:
         reference=partial(by_grid_sample, stereo=True),
         tensor_cores=True,
         flops=2 * CHANNELS * size[0] * size[1] * LEVELS * (TAPS + 1),
-        peers={"all-pairs": _lookup_alone(stereo_all_pairs)},
+        peers={name: _lookup_alone(build) for name, build in _STEREO_PEERS.items()},
         targets=[faster(1.5), *targets],
         backward=True,
     )
@@ -248,10 +272,10 @@ _FULL_HD = _lookup_case(
     microseconds("backward", float32=350, float16=180),
 )
 
-_STEREO = _iterations(tp.StereoPyramid, trains=False)
-
 CASES = [
-    _iteration_case("RAFT Sintel, 32 lookups", "cpu", (1, 55, 128), 32, False, faster(2.5)),
+    _iteration_case("RAFT Sintel, 32 lookups", "cpu", (1, 55, 128), 32, False, faster(2.5, EAGER)),
+    _iteration_case("RAFT Sintel, 12 lookups", "cuda", (1, 55, 128), 12, False, faster(1.5)),
+    _iteration_case("RAFT 1080p, 12 lookups", "cuda", (1, 135, 240), 12, False, faster(1.5)),
     _lookup_case("RAFT Sintel", (55, 128), _SMALL_PEERS),
     _FULL_HD,
     replace(
@@ -269,14 +293,11 @@ CASES = [
         12,
         True,
         faster(1.5),
-        less_memory(4, "all-pairs"),
+        less_memory(4, EAGER),
         microseconds(float16=2000),
     ),
-    _stereo_iterations("RAFT-Stereo, 32 lookups", "cpu", _STEREO, faster(1.5)),
-    _stereo_iterations("RAFT-Stereo, 32 lookups", "cuda", _STEREO, microseconds(float32=800)),
-    _stereo_iterations(
-        "RAFT-Stereo, 32 lookups, compiled", "cuda", _compiled_stereo, microseconds(float32=800)
-    ),
+    _stereo_iterations("cpu", faster(1.5, EAGER)),
+    _stereo_iterations("cuda", microseconds(float32=800)),
     _stereo_case("RAFT-Stereo 1080p", (135, 240)),
     _stereo_case(
         "RAFT-Stereo 1080p at 1/4",

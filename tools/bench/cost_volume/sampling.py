@@ -6,8 +6,8 @@ import torch
 from torch import Tensor
 
 import torch_percept as tp
-from bench.case import Case, Contender, Target, plain, prepared_once
-from bench.contenders import compiled, on_one_thread, on_tier
+from bench.case import COMPILED, EAGER, Case, Contender, Target, plain, prepared_once
+from bench.contenders import ONE_THREAD, compiled, on_one_thread, on_tier
 from bench.cost_volume.offsets import pixel_grid, scattered, smooth
 from bench.grids import sample, window_grid
 from bench.targets import faster, microseconds, only, share_of_matmul, within
@@ -47,21 +47,21 @@ def fused_local_corr(f1: Tensor, f2: Tensor, offset: Tensor) -> Tensor:
 
 
 GRID_SAMPLE = {
-    "grid_sample per tap": plain(tap_by_tap),
-    "grid_sample at once": plain(all_taps),
-    "grid_sample compiled": compiled(all_taps),
+    f"{EAGER}, per tap": plain(tap_by_tap),
+    f"{EAGER}, at once": plain(all_taps),
+    COMPILED: compiled(all_taps),
 }
 CUDA_PEERS = GRID_SAMPLE | {"fused-local-corr": plain(fused_local_corr)}
 OUR_VARIANTS = {
-    "ours, default tier": on_tier("default", tp.sample_cost_volume),
-    "ours, one thread": on_one_thread(tp.sample_cost_volume),
+    "ours, default tier": on_tier("default", plain(tp.sample_cost_volume)),
+    ONE_THREAD: on_one_thread(plain(tp.sample_cost_volume)),
 }
 
 
 CPU_TARGETS = [
     share_of_matmul(0.3),
     faster(1.8, "ours, default tier"),
-    faster(1.7, "ours, one thread"),
+    faster(1.7, ONE_THREAD),
 ]
 
 

@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 import torch_percept as tp
-from bench.case import Case, Target, plain, prepared_once
+from bench.case import COMPILED, EAGER, Case, Target, plain, prepared_once
 from bench.contenders import compiled
 from bench.targets import faster, near_floor
 
@@ -56,9 +56,6 @@ def _case(
 ) -> Case:
     shape = torch.Size((1, channels, 128, 240))
     eager = partial(by_disparity, combine=combine)
-    peers = {"eager slices": plain(eager)}
-    if device == "cuda":
-        peers["torch.compile"] = compiled(partial(at_once, combine=combine))
     return Case(
         name=name,
         device=device,
@@ -66,7 +63,7 @@ def _case(
         ours=plain(ours),
         reference=eager,
         flops=flops_per_element * shape.numel() * DISPARITIES,
-        peers=peers,
+        peers={EAGER: plain(eager), COMPILED: compiled(partial(at_once, combine=combine))},
         targets=[faster(1.5), *targets] if device == "cuda" else [],
         backward=True,
         reads=(1, 1 if flops_per_element else 0),

@@ -15,6 +15,7 @@ import torch
 import torch_percept as tp
 from bench.deploy import models
 from bench.deploy.routes import ROUTES, Route, standard_onnx
+from bench.results import save
 
 _TOLERANCE = 1e-4  # relative, after a whole network
 
@@ -35,14 +36,13 @@ _TARGETS = {
 
 @dataclass
 class Outcome:
-    results: list[Any]
     seconds: float
     peak: float
     model_bytes: int
     library_bytes: int
 
 
-def measure(route: Route, model: models.Model, device: str) -> Outcome:
+def measure(route: Route, model: models.Model, device: str) -> tuple[list[Any], Outcome]:
     with tempfile.TemporaryDirectory() as folder, torch.no_grad():
         shipment = route(copy.deepcopy(model), Path(folder), device)
         np.savez(f"{folder}/inputs.npz", *(x.numpy() for x in model.inputs))
@@ -51,7 +51,7 @@ def measure(route: Route, model: models.Model, device: str) -> Outcome:
         sizes = (
             sum(x.stat().st_size for x in each) for each in (shipment.files, shipment.libraries)
         )
-        return Outcome(list(np.load(f"{folder}/results.npz").values()), seconds, peak, *sizes)
+        return list(np.load(f"{folder}/results.npz").values()), Outcome(seconds, peak, *sizes)
 
 
 def compare(
@@ -59,9 +59,11 @@ def compare(
 ) -> dict[str, Outcome]:
     print(f"\n{title:24}        ms   peak MB  model MB  libraries MB  difference")
     outcomes: dict[str, Outcome] = {}
+    expected = None
     for name, (route, model) in runs.items():
-        got = outcomes[name] = measure(route, model, device)
-        pairs = zip(got.results, next(iter(outcomes.values())).results, strict=True)
+        results, got = measure(route, model, device)
+        outcomes[name], expected = got, expected or results
+        pairs = zip(results, expected, strict=True)
         error = max(float(np.linalg.norm(a - b) / np.linalg.norm(b)) for a, b in pairs)
         print(
             f"{name:24}{got.seconds * 1e3:10.1f}{got.peak / 1e6:10.0f}{got.model_bytes / 1e6:10.1f}"
@@ -73,7 +75,7 @@ def compare(
     return outcomes
 
 
-def against_the_stock_export(size: tuple[int, int]) -> None:
+def against_the_stock_export(size: tuple[int, int]) -> dict[str, Outcome]:
     runs: dict[str, tuple[Route, models.Model]] = {
         "stock": (standard_onnx, models.raft(*size, is_stock=True))
     }
@@ -83,6 +85,7 @@ def against_the_stock_export(size: tuple[int, int]) -> None:
         share = getattr(outcomes[name], what) / getattr(outcomes["stock"], what)
         verdict = "met" if share <= limit else "MISSED"
         print(f"{name}, {what}: {share:.2f} of the stock export's, at most {limit:g}: {verdict}")
+    return outcomes
 
 
 def main() -> None:
@@ -96,17 +99,21 @@ def main() -> None:
         default=parts,
         help="the last two need ONNX Runtime alone, and 1080 takes 16 GB",
     )
+    parser.add_argument(
+        "--json", type=Path, default=Path("build/bench-deploy.json"), metavar="FILE"
+    )
     options = parser.parse_args()
+    outcomes = {}
     for device in ["cpu", "cuda"] if tp.cuda_available() else ["cpu"]:
         names = [x for x in options.routes if device == "cpu" or not x.startswith("onnx")]
         for part, model in (("raft", models.raft(128, 256)), ("centerpoint", models.centerpoint())):
             if part in options.parts:
-                compare(
-                    f"{part}, {device}", {name: (ROUTES[name], model) for name in names}, device
-                )
+                title, runs = f"{part}, {device}", {name: (ROUTES[name], model) for name in names}
+                outcomes[title] = compare(title, runs, device)
     for size in _TARGETS:
         if str(size[0]) in options.parts:
-            against_the_stock_export(size)
+            outcomes[str(size[0])] = against_the_stock_export(size)
+    save(options.json, outcomes)
 
 
 if __name__ == "__main__":

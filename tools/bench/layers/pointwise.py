@@ -1,4 +1,4 @@
-"""Chains of elementwise steps on channels-last maps, beside the same steps in eager PyTorch."""
+"""Chains of elementwise steps on channels-last maps, beside the same steps in PyTorch."""
 
 from collections.abc import Callable, Sequence
 
@@ -6,7 +6,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from bench.case import COPY, Case, plain
+from bench.case import COPY, EAGER, Case, plain
+from bench.contenders import in_pytorch
 from bench.targets import faster, near
 from torch_percept._freeze.device.steps import Input, Saved, Step, encode
 from torch_percept._loader import ops
@@ -49,8 +50,8 @@ def _case(
         ours=plain(ours),
         reference=eager,
         flops=len(chain) * torch.Size(shapes[0]).numel(),
-        peers={"eager": plain(eager)},
-        targets=[near(1.25, COPY) if device == "cuda" else faster(1, "eager")],
+        peers=in_pytorch(eager),
+        targets=[near(1.25, COPY) if device == "cuda" else faster(1, EAGER)],
         features=len(shapes),
         beside=COPY,
     )

@@ -7,7 +7,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from bench.case import Case, plain
+from bench.case import Case
+from bench.contenders import in_pytorch
 from bench.targets import faster
 from torch_percept._loader import ops
 
@@ -49,7 +50,7 @@ def _case(
         ours=ours,
         reference=eager,
         flops=2 * shape[0] * shape[1] * table(shape[2])[0].numel() * table(shape[3])[0].numel(),
-        peers={"eager": plain(eager)},
+        peers=in_pytorch(eager),
         targets=[faster(1)],
         features=1,
     )

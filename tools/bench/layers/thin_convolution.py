@@ -6,7 +6,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from bench.case import Case, plain
+from bench.case import Case
+from bench.contenders import in_pytorch
 from bench.targets import faster
 from torch_percept._freeze.device import thin
 
@@ -47,7 +48,7 @@ def _case(device: str, shape: Sequence[int], outputs: int | None, size: int, str
         ours=ours,
         reference=eager,
         flops=2 * batch * result[2] * result[3] * kernel.numel(),
-        peers={"cuDNN" if device == "cuda" else "oneDNN": plain(eager)},
+        peers=in_pytorch(eager),
         targets=[faster(1)],
         features=3,
         tensor_cores=outputs is not None,

@@ -1,5 +1,5 @@
 """The lidar stages' cases."""
 
-from bench.lidar.stages import CASES
+from bench.lidar import graph, scaling, stages
 
-__all__ = ["CASES"]
+CASES = [*stages.CASES, *graph.CASES, *scaling.CASES]

@@ -8,13 +8,13 @@ from torch import Tensor
 from torch.nn import functional
 
 import torch_percept as tp
+from bench.case import OURS, Job, Race
 from bench.lidar import plain, stages
-from bench.timing import Work, median_seconds
+from bench.targets import microseconds
+from bench.timing import Work
 
 # As in tools/examples/autoware_centerpoint.
 GRID, SIDE, CLASSES = ((0.32, 0.32, 10), (-76.8, -76.8, -4, 76.8, 76.8, 6)), 480, 5
-PILLARS, WHOLE = "padded pillars of the benchmark's case", "all of Autoware's stages"
-TARGETS = {PILLARS: 40e-6, WHOLE: 250e-6}
 
 
 def _heads() -> list[Tensor]:
@@ -85,31 +85,38 @@ def as_a_graph(*works: Work) -> Work:
     run()
     with torch.cuda.graph(graph):
         run()
-    graph.replay()
-    return graph.replay
+
+    def replay(_holders_of_the_inputs: object = works) -> None:
+        graph.replay()
+
+    replay()
+    return replay
 
 
-def graphs() -> dict[str, Work]:
-    torch.manual_seed(0)
+def _all_stages() -> Race:
     with torch.device("cuda"):
-        works, points = autoware(), stages.sweeps()[0]
-    limits = plain.MAX_POINTS, plain.MAX_VOXELS
-    return {
-        PILLARS: as_a_graph(partial(tp.voxelize, points, *stages.GRID, *limits, padded=True)),
-        **{name: as_a_graph(work) for name, work in works.items()},
-        WHOLE: as_a_graph(*works.values()),
-    }
+        works = autoware()
+    graphs = {f"{OURS}, {name}": as_a_graph(work) for name, work in works.items()}
+    return Race((300_000, 3), {OURS: as_a_graph(*works.values()), **graphs})
 
 
-def main() -> None:
-    if not tp.cuda_available():
-        raise SystemExit(f"CUDA is off: {tp.info().cuda_off_reason}")
-    print(torch.cuda.get_device_name())
-    for name, seconds in median_seconds(graphs(), "cuda").items():
-        limit = TARGETS.get(name)
-        verdict = limit and f"; at most {limit * 1e6:g}: {'met' if seconds <= limit else 'MISSED'}"
-        print(f"{name}: {seconds * 1e6:.1f} µs{verdict or ''}")
+def _padded_pillars() -> Race:
+    points, limits = stages.sweeps()[0].cuda(), (plain.MAX_POINTS, plain.MAX_VOXELS)
+    work = partial(tp.voxelize, points, *stages.GRID, *limits, padded=True)
+    return Race(points.shape, {OURS: as_a_graph(work)})
 
 
-if __name__ == "__main__":
-    main()
+CASES = [
+    Job(
+        f"lidar, {name}",
+        "cuda",
+        "float32",
+        race,
+        [microseconds(float32=limit)],
+        by_wall_clock=False,
+    )
+    for name, race, limit in (
+        ("voxelize as a graph", _padded_pillars, 40),
+        ("Autoware's stages as a graph", _all_stages, 250),
+    )
+]

@@ -8,10 +8,12 @@ import torch
 from torch import Tensor
 
 import torch_percept as tp
-from bench.timing import median_seconds
+from bench.case import OURS, Job, Race
+from bench.targets import near
+from bench.timing import Work
 
 GRID = (0.2, 0.2, 8), (-51.2, -51.2, -5, 51.2, 51.2, 3)
-MOST_GROWTH = 12
+MOST_GROWTH, A_TENTH = 12, "ours, a tenth as many"
 SCENES = 8  # in turns, or the CPU's branch predictor would learn a small one
 
 Scene = Callable[[int], Sequence[Tensor]]
@@ -73,22 +75,25 @@ STAGES: dict[str, tuple[Scene, int, Callable[[Sequence[Tensor]], object]]] = {
 }
 
 
-def main() -> None:
-    torch.manual_seed(0)
-    for device in ["cpu", "cuda"] if tp.cuda_available() else ["cpu"]:
-        for name, (scene, count, stage) in STAGES.items():
-            scenes = (
-                [[x.to(device) for x in scene(n)] for _ in range(SCENES)]
-                for n in (count, 10 * count)
-            )
-            works = [partial(next, map(stage, itertools.cycle(each))) for each in scenes]
-            small, large = median_seconds({"small": works[0], "large": works[1]}, device).values()
-            verdict = "met" if large <= MOST_GROWTH * small else "MISSED"
-            print(
-                f"{name} of {count:,}, {device}: {small * 1e3:.3f} ms;",
-                f"{large / small:.1f}x for ten times as many, at most {MOST_GROWTH}: {verdict}",
-            )
+def _race(name: str, device: str) -> Race:
+    scene, count, stage = STAGES[name]
+
+    def work(size: int) -> Work:
+        scenes = [[x.to(device) for x in scene(size)] for _ in range(SCENES)]
+        return partial(next, map(stage, itertools.cycle(scenes)))
+
+    return Race([10 * count], {OURS: work(10 * count), A_TENTH: work(count)})
 
 
-if __name__ == "__main__":
-    main()
+CASES = [
+    Job(
+        f"lidar, scaling of {name}",
+        device,
+        "float32",
+        partial(_race, name, device),
+        [near(MOST_GROWTH, A_TENTH)],
+        by_wall_clock=False,
+    )
+    for device in ("cpu", "cuda")
+    for name in STAGES
+]

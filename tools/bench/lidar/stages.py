@@ -7,7 +7,8 @@ import torch
 from torch import Tensor
 
 import torch_percept as tp
-from bench.case import ZEROS, Case, plain
+from bench.case import EAGER, ZEROS, Case, plain
+from bench.contenders import in_pytorch
 from bench.lidar import plain as eager
 from bench.lidar.plain import MAX_POINTS, MAX_VOXELS, POINT_RANGE, SIDE, VOXEL_SIZE
 from bench.targets import faster, microseconds, near
@@ -71,13 +72,13 @@ def _cases(device: str) -> list[Case]:
             eager.voxelize,
             flops=0,
             peers={
-                "plain PyTorch": plain(eager.voxelize),
+                EAGER: plain(eager.voxelize),
                 "spconv": _spconv,
                 "ours, padded": plain(lambda x: _voxelize(x, True)),
             },
             targets=[microseconds(float32=150)]
             if on_gpu
-            else [faster(1, "spconv"), faster(5, "plain PyTorch")],
+            else [faster(1, "spconv"), faster(5, EAGER)],
             dtypes=FLOAT32,
             by_wall_clock=True,
         ),
@@ -88,7 +89,7 @@ def _cases(device: str) -> list[Case]:
             plain(lambda voxels, coords, counts: tp.pillar_features(voxels, coords, counts, *GRID)),
             eager.pillar_features,
             flops=0,
-            peers={"plain PyTorch": plain(eager.pillar_features)},
+            peers=in_pytorch(eager.pillar_features),
             features=1,
             dtypes=FLOAT32,
         ),
@@ -99,7 +100,7 @@ def _cases(device: str) -> list[Case]:
             plain(lambda features, coords: tp.scatter_pillars(features, coords, 1, (SIDE, SIDE))),
             eager.scatter,
             flops=0,
-            peers={"plain PyTorch": plain(eager.scatter)},
+            peers=in_pytorch(eager.scatter),
             targets=[near(1.5, ZEROS)],
             features=1,
             beside=ZEROS,
@@ -111,7 +112,7 @@ def _cases(device: str) -> list[Case]:
             plain(_decode),
             eager.decode,
             flops=0,
-            peers={"plain PyTorch": plain(eager.decode)},
+            peers=in_pytorch(eager.decode),
             dtypes=FLOAT32,
         ),
         Case(
@@ -121,7 +122,7 @@ def _cases(device: str) -> list[Case]:
             plain(lambda boxes, scores: tp.nms_bev(boxes, scores, 0.5)),
             nms_on_the_host,
             flops=0,
-            peers={"IoU matrix and a host loop": plain(nms_on_the_host)},
+            peers={"our IoU matrix and a host loop": plain(nms_on_the_host)},
             targets=[microseconds(float32=400 if on_gpu else 10_000)],
             dtypes=FLOAT32,
             by_wall_clock=True,

@@ -7,8 +7,8 @@ import torch.nn.functional as F
 from torch import Tensor
 
 import torch_percept as tp
-from bench.case import COPY, Case, Contender, plain
-from bench.contenders import compiled
+from bench.case import COMPILED, COPY, Case, plain
+from bench.contenders import in_pytorch
 from bench.targets import faster, near
 
 SHAPES = {"7x7": (128, 2048, 7, 7), "256x256": (8, 64, 256, 256)}
@@ -44,11 +44,10 @@ def _case(device: str, size: str, layout: str, adds: bool) -> Case:
         maps = [torch.randn(shape).to(memory_format=FORMATS[layout]) for _ in range(1 + adds)]
         return [*maps, *(torch.rand(shape[1]) + 0.5 for _ in range(4))]
 
-    peers: dict[str, Contender] = {"eager": plain(_eager)}
-    targets = [near(1.25, COPY)]
+    peers, targets = in_pytorch(_eager), [near(1.25, COPY)]
     if device == "cuda":
-        peers = peers | {"torch.compile": compiled(_eager)} if adds else {"cuDNN": plain(_cudnn)}
-        targets = [near(1.15, COPY), faster(1, "torch.compile" if adds else "cuDNN")]
+        peers |= {} if adds else {"cuDNN": plain(_cudnn)}
+        targets = [near(1.15, COPY), faster(1, COMPILED if adds else "cuDNN")]
     return Case(
         name=f"batch norm{', add, ReLU' if adds else ''}, {size}, {layout}",
         device=device,

@@ -8,7 +8,7 @@ from torch import Tensor
 
 import torch_percept as tp
 from bench.case import Case, Target, plain
-from bench.contenders import compiled
+from bench.contenders import in_pytorch
 from bench.norm.batch_norm import FORMATS
 from bench.targets import faster, microseconds
 
@@ -38,8 +38,7 @@ def _instance_case(device: str, layout: str, adds: bool) -> Case:
         ours=plain(ours),
         reference=eager,
         flops=(6 + adds) * shape.numel(),
-        peers={"eager": plain(eager)}
-        | ({"torch.compile": compiled(eager)} if device == "cuda" else {}),
+        peers=in_pytorch(eager),
         targets=targets,
         features=1 + adds,
         backward=True,
@@ -71,7 +70,7 @@ def _group_case(device: str) -> Case:
         ),
         reference=eager,
         flops=10 * shape.numel(),
-        peers={"eager": plain(eager)},
+        peers=in_pytorch(eager),
         targets=[faster(1)],
         features=3,
         backward=True,

@@ -6,7 +6,8 @@ import torch
 from torch import Tensor
 
 import torch_percept as tp
-from bench.case import Case, plain
+from bench.case import EAGER, Case, plain
+from bench.contenders import in_pytorch
 from bench.cost_volume.offsets import pixel_grid
 from bench.grids import sample
 from bench.targets import faster, microseconds, only
@@ -15,7 +16,6 @@ SIZES = ((100, 167), (50, 84), (25, 42), (13, 21))
 PIXELS = [height * width for height, width in SIZES]
 GROUPS, CHANNELS, POINTS = 8, 32, 4
 SPREAD = 2.5  # the standard deviation of the offsets, in pixels of their level
-EAGER = "eager grid_sample"
 
 Sizes = Sequence[tuple[int, int]]
 
@@ -64,7 +64,7 @@ def _inputs(batch: int, queries: int | None) -> list[Tensor]:
 def _case(
     device: str, batch: int, queries: int | None, float16: tuple[int, int], float32: tuple[int, int]
 ) -> Case:
-    peers = {EAGER: plain(by_grid_sample)}
+    peers = in_pytorch(by_grid_sample)
     targets = [only(faster(20, EAGER), direction="forward")] if queries is None else []
     if device == "cuda":
         peers["deformops"] = _deformops

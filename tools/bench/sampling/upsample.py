@@ -8,8 +8,8 @@ import torch.nn.functional as F
 from torch import Tensor
 
 import torch_percept as tp
-from bench.case import Case, Target, plain
-from bench.contenders import compiled
+from bench.case import EAGER, Case, Target, plain
+from bench.contenders import in_pytorch
 from bench.targets import faster, microseconds
 
 HEIGHT, WIDTH = 135, 240
@@ -40,9 +40,6 @@ def _case(
     """The weights take the row's type. The flow stays in float32, as under autocast."""
     shape = (9, factor * HEIGHT, factor * WIDTH) if fine else (9 * factor**2, HEIGHT, WIDTH)
     eager = partial(by_unfolding, factor=factor)
-    peers = {"eager unfold": plain(eager)}
-    if device == "cuda":
-        peers["torch.compile"] = compiled(eager)
     return Case(
         name=name,
         device=device,
@@ -53,8 +50,8 @@ def _case(
         ours=plain(lambda weights, flow: tp.convex_upsample(flow, weights, scale=factor)),
         reference=eager,
         flops=2 * 9 * channels * factor**2 * HEIGHT * WIDTH,
-        peers=peers,
-        targets=targets if device == "cuda" else [faster(4)],
+        peers=in_pytorch(eager),
+        targets=targets if device == "cuda" else [faster(4, EAGER)],
         backward=True,
     )
 

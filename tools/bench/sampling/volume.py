@@ -5,8 +5,8 @@ import torch.nn.functional as F
 from torch import Tensor
 
 import torch_percept as tp
-from bench.case import Case, plain
-from bench.contenders import compiled
+from bench.case import EAGER, Case, plain
+from bench.contenders import in_pytorch
 from bench.cost_volume.offsets import smooth
 from bench.grids import sample, window_grid
 from bench.targets import faster, microseconds
@@ -38,9 +38,6 @@ def _case(device: str, innermost: str, scattered: bool, forward: float, backward
             return [*volumes, DEPTHS[0] * torch.rand(1, 1, HEIGHT, WIDTH)]
         return [*volumes, DEPTHS[0] / 2 + 2 * smooth(1, HEIGHT, WIDTH)[:, :1]]
 
-    peers = {"eager grid_sample": plain(by_grid_sample)}
-    if device == "cuda":
-        peers["torch.compile"] = compiled(by_grid_sample)
     limits = [
         microseconds(float32=forward, float16=forward),
         microseconds("backward", float32=backward, float16=backward),
@@ -52,8 +49,8 @@ def _case(device: str, innermost: str, scattered: bool, forward: float, backward
         ours=plain(lambda *x: tp.lookup_volume(x[:-1], x[-1], RADIUS)),
         reference=by_grid_sample,
         flops=3 * len(DEPTHS) * GROUPS * (2 * RADIUS + 1) * HEIGHT * WIDTH,
-        peers=peers,
-        targets=limits if device == "cuda" else [faster(4)],
+        peers=in_pytorch(by_grid_sample),
+        targets=limits if device == "cuda" else [faster(4, EAGER)],
         features=len(DEPTHS),
         backward=True,
         reads=(len(DEPTHS) * (2 * RADIUS + 2) / sum(DEPTHS), 0),

@@ -9,8 +9,8 @@ import torch.nn.functional as F
 from torch import Tensor
 
 import torch_percept as tp
-from bench.case import Case, Target, plain, prepared_once
-from bench.contenders import compiled
+from bench.case import COMPILED, EAGER, Case, Target, plain, prepared_once
+from bench.contenders import compiled, in_pytorch
 from bench.grids import flow_grid, sample, window_grid
 from bench.targets import faster, near
 
@@ -83,8 +83,8 @@ def _image_case(device: str, shape: tuple[int, int, int], channels_last: bool = 
         ours=plain(tp.warp),
         reference=plain_warp,
         flops=8 * math.prod(shape),
-        peers={"grid_sample": _on_a_ready_grid},
-        targets=[near(0.7, "grid_sample")],
+        peers={EAGER: _on_a_ready_grid, COMPILED: compiled(plain_warp)},
+        targets=[near(0.7, EAGER)],
         features=1,
         backward=True,
         reads=(1, 0),
@@ -99,21 +99,20 @@ def _cases(device: str) -> list[Case]:
         name: str,
         inputs: Callable[[], Sequence[Tensor]],
         ours: Function,
-        peer: tuple[str, Function],
+        peer: Function,
         elements: int,
         target: Target,
         features: int = 1,
         read: float = 1,
     ) -> Case:
-        peers = {peer[0]: plain(peer[1])} | ({"torch.compile": compiled(peer[1])} if on_gpu else {})
         return Case(
             name=name,
             device=device,
             inputs=inputs,
             ours=plain(ours),
-            reference=peer[1],
+            reference=peer,
             flops=8 * elements,
-            peers=peers,
+            peers=in_pytorch(peer),
             targets=[target],
             features=features,
             backward=True,
@@ -121,35 +120,32 @@ def _cases(device: str) -> list[Case]:
         )
 
     def warp(name: str, channels: int, memory_format: torch.memory_format) -> Case:
-        inputs, peer = partial(_moving, channels, memory_format), ("grid_sample", plain_warp)
-        return case(name, inputs, tp.warp, peer, channels * pixels, faster(1.5, "grid_sample"))
+        inputs = partial(_moving, channels, memory_format)
+        return case(name, inputs, tp.warp, plain_warp, channels * pixels, faster(1.5, EAGER))
 
     def patches(name: str, shape: tuple[int, tuple[int, int], int], r: int, padding: str) -> Case:
         ours = partial(tp.sample_patches, radius=r, padding=padding)
-        peer = "grid_sample", partial(plain_patches, radius=r, padding=padding)
+        peer = partial(plain_patches, radius=r, padding=padding)
         elements = shape[0] * shape[2] * (2 * r + 1) ** 2 * 128
         read = 1 - math.exp(-shape[2] * (2 * r + 2) ** 2 / math.prod(shape[1]))
         inputs = partial(_tracked, *shape)
-        return case(name, inputs, ours, peer, elements, faster(1.5, peer[0]), read=read)
+        return case(name, inputs, ours, peer, elements, faster(1.5, EAGER), read=read)
 
     def weighted() -> tuple[Tensor, Tensor, Tensor]:
         image, flow = planar()
         return image, torch.randn_like(flow[:, :1]), flow
 
-    pixels, of_splat = 540 * 960, faster(3 if on_gpu else 4)
+    pixels, of_splat = 540 * 960, faster(3) if on_gpu else faster(4, EAGER)
     planar = partial(_moving, 32, torch.contiguous_format)
     return [
-        case("splat", planar, tp.splat, ("index_add", by_index_add), 32 * pixels, of_splat),
+        case("splat", planar, tp.splat, by_index_add, 32 * pixels, of_splat),
         case(
             "softmax splat",
             weighted,
             lambda image, metric, flow: tp.splat(
                 image, flow, metric.float().exp(), normalize="add"
             ),
-            (
-                "index_add",
-                lambda image, metric, flow: normalised_splat(image, flow, metric.to(flow).exp()),
-            ),
+            lambda image, metric, flow: normalised_splat(image, flow, metric.to(flow).exp()),
             33 * pixels,
             of_splat,
             features=2,

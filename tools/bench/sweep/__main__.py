@@ -7,11 +7,13 @@ import sys
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import torch
 
 import torch_percept as tp
+from bench.results import save
 from bench.sweep.clocks import least_seconds
 from bench.sweep.draw import MOST_WORK
 from bench.sweep.trial import DRAWS, Trial, WrongResultError, tvm_library
@@ -64,6 +66,7 @@ def _parse_arguments() -> argparse.Namespace:
     parser.add_argument("--threads", type=int, default=1, help="CPU threads (default: 1)")
     parser.add_argument("--seconds", type=float, default=60, help="the budget (default: 60)")
     parser.add_argument("--worst", type=int, default=20, help="draws to print (default: 20)")
+    parser.add_argument("--json", type=Path, metavar="FILE", help="for each operator's ratios")
     arguments = parser.parse_args()
     arguments.operators = [name for name in DRAWS if re.search(arguments.operators, name)]
     if not arguments.operators:
@@ -98,16 +101,20 @@ def _draws(arguments: argparse.Namespace, until: float) -> Iterator[Result]:
         spent[operator] += min(time.monotonic() - start, 0.2)  # a first call may load kernels
 
 
-def _report(results: list[Result], worst: int) -> None:
+def _report(results: list[Result], arguments: argparse.Namespace) -> None:
     results = sorted(results, key=Result.ratio, reverse=True)
+    by_operator: dict[str, list[float]] = {}
+    for result in results:
+        by_operator.setdefault(result.operator, []).append(result.ratio())
+    if arguments.json:
+        save(arguments.json, {"seed": arguments.seed, "ratios": by_operator})
     print(f"{'Operator':24}Draws  Above {LIMIT}  Median  Worst")
-    for operator in dict.fromkeys(result.operator for result in results):
-        ratios = [result.ratio() for result in results if result.operator == operator]
+    for operator, ratios in by_operator.items():
         above, median = sum(ratio > LIMIT for ratio in ratios), ratios[len(ratios) // 2]
         print(f"{operator:24}{len(ratios):5}{above:11}{median:8.2f}{ratios[0]:7.2f}")
     print(f"{len(results)} draws, {sum(r.ratio() > LIMIT for r in results)} above {LIMIT}.")
     print("Our time over the plain formulation's; * marks what gets a gradient:")
-    for result in results[:worst]:
+    for result in results[: arguments.worst]:
         print(f"{result.ratio():5.2f} {result}")
 
 
@@ -130,7 +137,7 @@ def main() -> None:
         for result in sorted(results, key=Result.ratio, reverse=True):
             if result.ratio() > LIMIT and time.monotonic() < end:
                 result.measure(arguments.device, library, rounds)
-    _report(results, arguments.worst)
+    _report(results, arguments)
     sys.exit(f"{failures} draws failed" if failures else 0)
 
 

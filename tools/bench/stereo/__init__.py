@@ -1,0 +1,5 @@
+"""stereo_match beside OpenCV's StereoSGBM: time, memory and errors."""
+
+from bench.stereo.speed import CASES
+
+__all__ = ["CASES"]
