@@ -9,6 +9,7 @@ from torch import Tensor, fx
 
 from torch_percept import _torch_internals as internals
 from torch_percept._freeze import device, rewrites
+from torch_percept._freeze.device import trial
 from torch_percept._freeze.device.capture import Replay, capture
 from torch_percept._freeze.graph import Graph
 from torch_percept._freeze.objects import Call, Sealed, filler, tensors_in
@@ -44,6 +45,32 @@ def portable(snapshot: Snapshot, call: Call, report: Reporter) -> fx.GraphModule
         return module.eval()
 
 
+class _Launches:
+    """A graph that runs node by node."""
+
+    def __init__(self, graph: Graph, strides: Sequence[tuple[int, ...]]) -> None:
+        self._module, self._strides = graph.module(), strides
+        self._constants = set(map(_memory, self._module.buffers()))
+        vars(self._module).update(self._module.named_buffers())  # a buffer's lookup is slow
+
+    def __call__(self, inputs: Sequence[Tensor]) -> tuple[list[Tensor], Sequence[Tensor]]:
+        """The model's outputs, and all the graph's results.
+
+        A result is copied only if it is no tensor of its own with the model's strides.
+        """
+        results = self._module.forward(*_dense(inputs))
+        outputs, taken = [], set(map(_memory, inputs))
+        for x, strides in zip(results, self._strides, strict=False):
+            storage = x.untyped_storage()
+            memory = storage.data_ptr()
+            is_own = storage.nbytes() == x.nbytes and not (
+                memory in taken or memory in self._constants
+            )
+            outputs.append(x if is_own and x.stride() == strides else _copy(x, strides))
+            taken.add(memory)
+        return outputs, results
+
+
 class Program(Sealed):
     def __init__(
         self, snapshot: Snapshot, call: Call, others: Sequence["Program"], report: Reporter
@@ -52,12 +79,16 @@ class Program(Sealed):
         inputs = tensors_in(call)
         replays = [each._replay for each in others if each._replay is not None]
         with _rewritten(snapshot, call, report) as (graph, results):
-            launches = device.lower(graph, results.slots)
-            self._module = launches.module()
-            self._replay: Replay | None = capture(launches, _dense(inputs), replays)
-        self._constants = set(map(_memory, self._module.buffers()))
-        vars(self._module).update(self._module.named_buffers())  # a buffer's lookup is slow
-        self._strides = [slot.stride() for slot in results.slots]
+            self._strides = [slot.stride() for slot in results.slots]
+            untuned = _Launches(graph, self._strides) if trial.is_needed(graph, inputs) else None
+            tuned = device.lower(graph, results.slots)
+            self._launches = _Launches(tuned, self._strides)
+            self._replay: Replay | None = capture(tuned, _dense(inputs), replays)
+            if untuned is not None:
+                with internals.PlainInference():
+                    self._launches = trial.fastest([self._launches, untuned], inputs)
+            if self._launches is untuned:
+                graph.report.add("not tuned for the CPU, because it ran faster without")
         self._written = results.written
         self._fill = filler(results.template, results.slots)
         self.is_in_callers_graph = False
@@ -70,27 +101,14 @@ class Program(Sealed):
                 if not torch.cuda.is_current_stream_capturing():
                     return self._replayed(self._replay, inputs)
                 self.is_in_callers_graph = True
-            return self._launched(inputs)
+            outputs, results = self._launches(inputs)
+            self._write_back(inputs, results)
+        return self._fill(outputs)
 
     def _replayed(self, replay: Replay, inputs: Sequence[Tensor]) -> Any:
         with replay.run(inputs) as results:
             outputs = list(map(_copy, results, self._strides))
             self._write_back(inputs, results)
-        return self._fill(outputs)
-
-    def _launched(self, inputs: Sequence[Tensor]) -> Any:
-        """A result is copied only if it is no tensor of its own with the model's strides."""
-        results = self._module.forward(*_dense(inputs))
-        outputs, taken = [], set(map(_memory, inputs))
-        for x, strides in zip(results, self._strides, strict=False):
-            storage = x.untyped_storage()
-            memory = storage.data_ptr()
-            is_own = storage.nbytes() == x.nbytes and not (
-                memory in taken or memory in self._constants
-            )
-            outputs.append(x if is_own and x.stride() == strides else _copy(x, strides))
-            taken.add(memory)
-        self._write_back(inputs, results)
         return self._fill(outputs)
 
     def _write_back(self, inputs: Sequence[Tensor], results: Sequence[Tensor]) -> None:
