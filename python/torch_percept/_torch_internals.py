@@ -4,6 +4,7 @@ A new version of PyTorch may break any of these. test_torch_internals.py tests e
 """
 
 import copy
+import ctypes
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any, TypeVar
@@ -235,6 +236,11 @@ def cuda_precisions() -> tuple[str, str]:
     """Of float32 products and convolutions. Their public attributes take microseconds."""
     precision = torch._C._get_fp32_precision_getter
     return precision("cuda", "matmul"), precision("cuda", "conv")
+
+
+def takes_tensors(library: str) -> bool:
+    """Whether this loaded extension module links what turns Python's tensors into C++'s."""
+    return hasattr(ctypes.CDLL(library), "THPVariableClass")
 
 
 def script_attributes(module: Any) -> list[tuple[str, Any]]:

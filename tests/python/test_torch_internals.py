@@ -5,6 +5,7 @@ import io
 import re
 from pathlib import Path
 
+import numpy.random
 import pytest
 import torch
 from torch import nn
@@ -346,3 +347,8 @@ def test_a_parent_reaches_a_wrapped_module():
     parent = nn.Sequential(Wrapper()).double()
     parent.load_state_dict({"0.weight": torch.full((1, 1), 3.0)})
     assert (inner.weight.dtype, parent.state_dict()) == (torch.float64, {"0.weight": 3})
+
+
+def test_takes_tensors():
+    assert internals.takes_tensors(torch._C.__file__)
+    assert not internals.takes_tensors(numpy.random.mtrand.__file__)

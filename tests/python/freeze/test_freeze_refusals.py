@@ -17,6 +17,7 @@ from torch import nn
 
 import torch_percept as tp
 from support import needs_torchscript
+from torch_percept.compat import spatial_correlation_sampler
 
 CALLS, IS_FIRST, LAST = 0, True, None
 TABLE, SETTINGS, TOTAL = {}, SimpleNamespace(calls=0), torch.zeros(())
@@ -455,6 +456,19 @@ def test_a_hook_that_collects_is_refused_and_one_that_changes_is_kept(device):
     with pytest.raises(tp.FreezeError, match="kept outside"):
         tp.freeze(model)(x)
     assert not seen
+
+
+def test_a_compiled_extension_is_refused_and_its_drop_in_is_frozen(device):
+    """On the CPU it reads its tensors in an OpenMP loop, where an exception ends the process."""
+    peer = pytest.importorskip("spatial_correlation_sampler")
+    x = torch.randn(2, 4, 5, 6, device=device)
+    original, ours = (
+        Model(lambda _, x, module=module: module.spatial_correlation_sample(x, -x, patch_size=3))
+        for module in (peer, spatial_correlation_sampler)
+    )
+    with pytest.raises(tp.FreezeError, match="spatial_correlation_sampler_backend.forward"):
+        tp.freeze(original)(x)
+    torch.testing.assert_close(tp.freeze(ours)(x), original(x))
 
 
 def test_a_changed_argument_is_refused():

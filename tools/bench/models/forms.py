@@ -50,9 +50,10 @@ def _race(build: Callable[[], Model], device: str, forms: Sequence[str]) -> Race
         with torch.autocast(device, enabled=narrows):
             return function(*args, **kwargs)
 
+    untouched = deepcopy(module)  # a model may cache what it made under autocast
     narrows = device == "cuda" and not model.has_own_autocast
     works = {name: partial(call, _FORMS[name](module), narrows) for name in forms}
-    return Race(inputs[0].shape, works, reference=partial(call, module, False))
+    return Race(inputs[0].shape, works, reference=partial(call, untouched, False))
 
 
 def _as_exact_as_eager(row: Row, _: Sequence[Row]) -> Verdict | None:

@@ -19,6 +19,7 @@ from torch_percept._freeze.graph import Graph
 from torch_percept._freeze.objects import Call, tensors_in, without_collector
 from torch_percept._freeze.signature import dense_strides
 from torch_percept._freeze.snapshot import Snapshot
+from torch_percept._freeze.trace.extensions import refusing_extensions
 from torch_percept._freeze.trace.recording import Recorder
 from torch_percept._freeze.trace.stand_ins import StandIns
 from torch_percept._freeze.trace.state import Outcome, Results, Trial
@@ -35,7 +36,8 @@ def trace(graph: Graph, snapshot: Snapshot, call: Call) -> Results:
     with _LOCK, without_collector():  # it would go through the growing graph again and again
         trial = Trial(stand_ins, snapshot, call)
         try:
-            outcome = _recorded(trial, recorder, tensors)
+            with refusing_extensions():
+                outcome = _recorded(trial, recorder, tensors)
             stand_ins.refuse_kept()
         except BaseException as error:
             traceback.clear_frames(error.__traceback__)  # or their tensors would seem to be kept
