@@ -9,6 +9,7 @@ from torch import Tensor
 
 import torch_percept as tp
 from bench.case import COMPILED, EAGER, Contender, plain
+from torch_percept._freeze.device.capture import timing_convolutions
 
 ONE_THREAD = "ours, one thread"
 
@@ -56,6 +57,10 @@ def _one_thread() -> Iterator[None]:
 
 def on_tier(capability: str, contender: Contender) -> Contender:
     return _inside(lambda: tp.use_cpu_capability(capability), contender)
+
+
+def with_timed_convolutions(contender: Contender) -> Contender:
+    return _inside(timing_convolutions, contender)
 
 
 def on_one_thread(contender: Contender) -> Contender:

@@ -133,8 +133,9 @@ def _run_job(job: Job) -> Row:
             with _noting_failure(name, row.absent):
                 results[name] = _first_call(row, name, work)
         if reference:
-            expected = _floats(reference())
-            row.errors = {name: _error(each, expected) for name, each in results.items()}
+            with _noting_failure("the reference", row.absent):
+                expected = _floats(reference())
+                row.errors = {name: _error(each, expected) for name, each in results.items()}
         timed = {name: works[name] for name in results}
         row.seconds = median_seconds(timed, job.device, job.by_wall_clock, least_rounds=3)
     return row

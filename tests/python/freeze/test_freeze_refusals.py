@@ -466,7 +466,7 @@ def test_a_compiled_extension_is_refused_and_its_drop_in_is_frozen(device):
         Model(lambda _, x, module=module: module.spatial_correlation_sample(x, -x, patch_size=3))
         for module in (peer, spatial_correlation_sampler)
     )
-    with pytest.raises(tp.FreezeError, match="spatial_correlation_sampler_backend.forward"):
+    with pytest.raises(tp.FreezeError, match=r"sampler_backend\.forward, a compiled"):
         tp.freeze(original)(x)
     torch.testing.assert_close(tp.freeze(ours)(x), original(x))
 

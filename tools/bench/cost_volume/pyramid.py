@@ -61,25 +61,19 @@ def localcorr(f1: Tensor, f2: Tensor) -> Callable[[Tensor], Tensor]:
     return get_localcorr_block(f1, f2, LEVELS, RADIUS, "localcorr_triton")
 
 
-def by_grid_sample(f1: Tensor, f2: Tensor, coords: Tensor, stereo: bool = False) -> Tensor:
-    """Samples the features, a level at a time."""
+def _along_rows(f1: Tensor, f2: Tensor, coords: Tensor) -> Tensor:
+    """A stereo lookup that samples the features, a level at a time."""
     height, width = f1.shape[2:]
     shifts = torch.arange(-RADIUS, RADIUS + 1, device=f1.device).view(-1, 1, 1)
+    y = pixel_grid(height, width, f1.device)[:, 1:].to(coords).expand(len(coords), TAPS, -1, -1)
     volumes = []
     for level in range(LEVELS):
-        x, y = (coords[:, None] / 2**level).unbind(2)
-        if stereo:
-            x, y = (
-                x + shifts,
-                pixel_grid(height, width, f1.device)[:, 1:].to(x).expand(len(x), TAPS, -1, -1),
-            )
-        else:
-            x, y = x + shifts.repeat_interleave(TAPS, 0), y + shifts.repeat(TAPS, 1, 1)
-        grid = torch.stack([(2 * x + 1) / f2.shape[3] - 1, (2 * y + 1) / f2.shape[2] - 1], -1)
-        sampled = F.grid_sample(f2.to(grid.dtype), grid.flatten(1, 2), align_corners=False)
+        x = coords[:, :1] / 2**level + shifts
+        grid = torch.stack([(2 * x + 1) / f2.shape[3] - 1, (2 * y + 1) / height - 1], -1)
+        sampled = F.grid_sample(f2, grid.flatten(1, 2), align_corners=False)
         volumes.append((f1[:, :, None] * sampled.unflatten(2, (-1, height))).sum(1))
-        f2 = F.avg_pool2d(f2, (1, 2) if stereo else 2)
-    return (torch.cat(volumes, 1) / CHANNELS**0.5).to(f1.dtype)
+        f2 = F.avg_pool2d(f2, (1, 2))
+    return torch.cat(volumes, 1) / CHANNELS**0.5
 
 
 def by_rows(f1: Tensor, f2: Tensor, coords: Tensor) -> Tensor:
@@ -209,9 +203,7 @@ def _iteration_case(
     )
 
 
-_SMALL_PEERS = {name: _lookup_alone(build) for name, build in _FLOW_PEERS.items()} | {
-    f"{COMPILED}, without a volume": compiled(by_grid_sample)
-}
+_SMALL_PEERS = {name: _lookup_alone(build) for name, build in _FLOW_PEERS.items()}
 
 
 def _in_channels_last(f1: Tensor, f2: Tensor) -> Callable[[Tensor], Tensor]:
@@ -241,7 +233,7 @@ def _stereo_iterations(device: str, *targets: Target) -> Case:
         device=device,
         inputs=lambda: _inputs(1, height, width, 32),
         ours=_iterations(tp.StereoPyramid, trains=False),
-        reference=lambda *x: by_grid_sample(x[0], x[1], x[-1], stereo=True),
+        reference=lambda *x: _along_rows(x[0], x[1], x[-1]),
         tensor_cores=True,
         flops=2 * CHANNELS * height * width * width,
         peers=peers | ({"ours, compiled": _compiled_stereo} if device == "cuda" else {}),
@@ -255,7 +247,7 @@ def _stereo_case(name: str, size: tuple[int, int], *targets: Target) -> Case:
         device="cuda",
         inputs=lambda: _inputs(1, *size),
         ours=_lookup_alone(_multiplying_anew),
-        reference=partial(by_grid_sample, stereo=True),
+        reference=_along_rows,
         tensor_cores=True,
         flops=2 * CHANNELS * size[0] * size[1] * LEVELS * (TAPS + 1),
         peers={name: _lookup_alone(build) for name, build in _STEREO_PEERS.items()},

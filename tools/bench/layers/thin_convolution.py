@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from bench.case import Case
-from bench.contenders import in_pytorch
+from bench.contenders import in_pytorch, with_timed_convolutions
 from bench.targets import faster
 from torch_percept._freeze.device import thin
 
@@ -48,7 +48,7 @@ def _case(device: str, shape: Sequence[int], outputs: int | None, size: int, str
         ours=ours,
         reference=eager,
         flops=2 * batch * result[2] * result[3] * kernel.numel(),
-        peers=in_pytorch(eager),
+        peers={name: with_timed_convolutions(peer) for name, peer in in_pytorch(eager).items()},
         targets=[faster(1)],
         features=3,
         tensor_cores=outputs is not None,

@@ -11,6 +11,7 @@ from torch import nn
 import torch_percept as tp
 from bench.case import COMPILED, EAGER, OURS, Job, Race, Row, Verdict
 from bench.targets import microseconds
+from torch_percept._freeze.device.capture import timing_convolutions
 from torch_percept._freeze.objects import tensors_in, with_tensors
 
 ACCELERATED = "ours, accelerated"
@@ -24,11 +25,12 @@ class Model(NamedTuple):
 
 
 def _compile(module: nn.Module) -> Callable[..., Any]:
-    """With the compiler's best settings: frozen weights, and CUDA graphs."""
+    """With the compiler's best settings: frozen weights, CUDA graphs and cuDNN's timing."""
     on_gpu = next(module.parameters()).is_cuda
     # As an option of `torch.compile`, it would come too late for the tracer.
     torch._inductor.config.freezing = True
-    return torch.compile(deepcopy(module), mode="reduce-overhead" if on_gpu else None)
+    compiled = torch.compile(deepcopy(module), mode="reduce-overhead" if on_gpu else None)
+    return timing_convolutions()(compiled.forward) if on_gpu else compiled
 
 
 _FORMS: dict[str, Callable[[nn.Module], Callable[..., Any]]] = {

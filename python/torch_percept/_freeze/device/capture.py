@@ -83,7 +83,7 @@ def _captured(
     # The collector might destroy another graph, which frees a workspace, or fails the capture.
     with gpu.lock, torch.cuda.stream(gpu.streams[0]), torch.no_grad(), without_collector():
         gpu.take_workspaces()
-        with _timing_convolutions():
+        with timing_convolutions():
             streams.run(graph, launches, inputs, gpu.streams)
         if _makes_host_wait(graph, launches, inputs, gpu):
             graph.report.add("not captured, because an operator makes the host wait for the GPU")
@@ -93,7 +93,7 @@ def _captured(
 
 
 @contextmanager
-def _timing_convolutions() -> Iterator[None]:
+def timing_convolutions() -> Iterator[None]:
     """cuDNN's first guess is up to twice as slow as its best kernel."""
     cudnn, before = torch.backends.cudnn, torch.backends.cudnn.benchmark
     must_repeat = cudnn.deterministic or torch.are_deterministic_algorithms_enabled()
