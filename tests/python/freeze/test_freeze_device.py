@@ -11,7 +11,7 @@ from torch import nn
 
 import torch_percept as tp
 from support import IS_LONG
-from torch_percept._freeze.device import lowering, streams
+from torch_percept._freeze.device import capture, lowering, streams
 
 
 @pytest.fixture(autouse=True)
@@ -322,3 +322,22 @@ def test_parallel_branches_neither_race_nor_hold_their_memory():
     assert torch.cuda.memory_reserved() - before < 24 * x.nbytes  # of 150 results
     torch.testing.assert_close(first, expected, rtol=1e-4, atol=1e-4)
     assert all(torch.equal(fast(x), first) for _ in range(5))
+
+
+@pytest.mark.cuda
+def test_an_error_during_the_capture_is_the_one_that_is_raised(monkeypatch):
+    call = streams._call
+
+    def failing(node, values):
+        result = call(node, values)
+        is_branch = torch.cuda.current_stream() != capture._gpu(x.device).streams[0]
+        if torch.cuda.is_current_stream_capturing() and is_branch:
+            raise torch.OutOfMemoryError
+        return result
+
+    model = Of(lambda a, b, x: (a(x), b(x + 1)), nn.Linear(64, 64), nn.Linear(64, 64)).cuda()
+    fast, x = tp.freeze(model), torch.randn(8, 64, device="cuda")
+    with monkeypatch.context() as patch, pytest.raises(torch.OutOfMemoryError):
+        patch.setattr(streams, "_call", failing)
+        fast(x)
+    torch.testing.assert_close(fast(x), model(x))

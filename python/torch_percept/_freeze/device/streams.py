@@ -121,17 +121,19 @@ def run(
 
     for stream in streams[1:]:
         stream.wait_stream(streams[0])
-    for launch in launches:
-        clocks.begin(launch)
-        with torch.cuda.stream(streams[launch.stream]):
-            values[launch.node] = _call(launch.node, values)
-        clocks.end(launch, [values[x] for x in launch.reads], values[launch.node])
-        for x in launch.reads:
-            uses[x] -= 1
-            if not uses[x]:
-                del values[x]
-    for stream in streams[1:]:
-        streams[0].wait_stream(stream)
+    try:
+        for launch in launches:
+            clocks.begin(launch)
+            with torch.cuda.stream(streams[launch.stream]):
+                values[launch.node] = _call(launch.node, values)
+            clocks.end(launch, [values[x] for x in launch.reads], values[launch.node])
+            for x in launch.reads:
+                uses[x] -= 1
+                if not uses[x]:
+                    del values[x]
+    finally:  # a capture with open branches cannot end, and that error would hide the first
+        for stream in streams[1:]:
+            streams[0].wait_stream(stream)
     return [_value(node, values) for node in graph.results]
 
 
