@@ -1,7 +1,7 @@
 """Ways of running a function that make a contender of it."""
 
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
 
 import torch
@@ -28,8 +28,10 @@ def in_pytorch(function: Callable[..., Tensor]) -> dict[str, Contender]:
     return {EAGER: plain(function), COMPILED: compiled(function)}
 
 
-def _inside(setting: Callable[[], AbstractContextManager[None]], contender: Contender) -> Contender:
-    """The setting holds during the forward pass alone."""
+def forward_only(
+    contender: Contender, setting: Callable[[], AbstractContextManager[None]] = nullcontext
+) -> Contender:
+    """It sits out the backward rows. The setting holds during each call."""
 
     def prepare(*inputs: Tensor) -> Callable[[], Tensor]:
         if inputs[0].requires_grad:
@@ -56,12 +58,12 @@ def _one_thread() -> Iterator[None]:
 
 
 def on_tier(capability: str, contender: Contender) -> Contender:
-    return _inside(lambda: tp.use_cpu_capability(capability), contender)
+    return forward_only(contender, lambda: tp.use_cpu_capability(capability))
 
 
 def with_timed_convolutions(contender: Contender) -> Contender:
-    return _inside(timing_convolutions, contender)
+    return forward_only(contender, timing_convolutions)
 
 
 def on_one_thread(contender: Contender) -> Contender:
-    return _inside(_one_thread, contender)
+    return forward_only(contender, _one_thread)

@@ -11,7 +11,7 @@ from torch import Tensor
 
 import torch_percept as tp
 from bench.case import COMPILED, EAGER, Case, Target, plain
-from bench.contenders import compiled
+from bench.contenders import compiled, forward_only
 from bench.targets import faster, microseconds, only, within
 
 SAMPLER = "spatial-correlation-sampler"
@@ -63,6 +63,8 @@ def _case(
         COMPILED: compiled(partial(all_shifts, patch=patch, step=step)),
     }
     if device == "cpu":
+        # In torch 2.11, the compiled backward pass of `unfold` writes out of bounds.
+        peers[COMPILED] = forward_only(peers[COMPILED])
         targets = [
             only(faster(8, EAGER), direction="forward"),
             within(3, direction="forward"),
