@@ -3,8 +3,8 @@
 It keeps every depth, shows a file's header, and reports data that it could not decode.
 """
 
-import os
 import re
+import tempfile
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -99,14 +99,14 @@ def encode_png(samples: NDArray[Any], description: str = "") -> bytes:
     spec.attribute("DateTime", "")  # the same samples give the same bytes
     if description:
         spec.attribute("ImageDescription", description)
-    with open(os.memfd_create("png"), "rb") as memory:  # it writes only to a path
+    with tempfile.TemporaryFile() as temporary:  # it writes only to a path
         file = oiio.ImageOutput.create("png")
-        if file.open(f"/proc/self/fd/{memory.fileno()}", spec):
+        if file.open(f"/proc/self/fd/{temporary.fileno()}", spec):
             file.write_image(np.ascontiguousarray(samples))
             file.close()
-        complaint, data = _take_error(file), memory.read()
+        complaint, data = _take_error(file), temporary.read()
     if complaint or data[-8:-4] != b"IEND":  # it can miss a short last write
-        raise OSError(complaint or "the file would be too large")
+        raise OSError(complaint or f"no room for a temporary copy in {tempfile.gettempdir()}")
     return data
 
 

@@ -155,3 +155,9 @@ def test_nor_do_the_bits_of_a_tiff(bits):
     image.specmod().attribute("oiio:BitsPerSample", bits)
     assert image.write("a.tif", "uint16")
     assert_same(io.read_disparity("a.tif", scale=16), [levels / 16])
+
+
+def test_a_png_is_written_by_conda_s_python(monkeypatch):
+    monkeypatch.delattr("os.memfd_create", raising=False)  # it is built for an old glibc
+    io.write_image("a.png", torch.ones(1, 2, 3))
+    assert np.asarray(Image.open("a.png")).tolist() == [[255] * 3] * 2
