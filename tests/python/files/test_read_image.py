@@ -71,8 +71,10 @@ def test_a_fourth_channel_need_not_be_alpha(tmp_path):
     samples = np.dstack([RGB, 0 * GREY])
     tifffile.imwrite(tmp_path / "a.tif", samples, photometric="rgb", extrasamples=["unspecified"])
     assert_reads_as(tmp_path / "a.tif", RGB / 255)
-    Image.fromarray(samples).save(tmp_path / "a.bmp")  # 32 bits, with no mask for alpha
-    assert_reads_as(tmp_path / "a.bmp", RGB / 255)
+    header = struct.pack("<IiiHH24x", 40, 1, 1, 1, 32)  # the old kind, with no mask for alpha
+    pixel = bytes([0, 0, 255, 0])
+    (tmp_path / "a.bmp").write_bytes(b"BM" + struct.pack("<I4xI", 58, 54) + header + pixel)
+    assert_reads_as(tmp_path / "a.bmp", [[[1, 0, 0]]], background=1)
 
 
 @pytest.mark.parametrize("extension", ["png", "gif"])
