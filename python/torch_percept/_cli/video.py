@@ -57,7 +57,7 @@ class Video:
             pass
         try:
             with self._opened() as (container, stream):
-                check_size(stream.width, stream.height)
+                check_size(stream.codec_context.width, stream.codec_context.height)
                 self._count, self._is_cut_off = self._survey(container, stream)
                 rate = stream.average_rate or stream.guessed_rate or DEFAULT_RATE
                 tick, aspect = stream.time_base, stream.sample_aspect_ratio or Fraction(1)

@@ -49,10 +49,11 @@ class VideoWriter:
                 f"/dev/fd/{self._file.fileno()}", "w", format, container_options=muxer_options
             )
             self._stream = self._container.add_stream(codec, playback.rate, options | _COLOURS)
-        self._stream.pix_fmt = "yuv420p"
-        self._stream.time_base = self._stream.codec_context.time_base = playback.tick
-        self._stream.codec_context.sample_aspect_ratio = playback.pixel_aspect
-        self._stream.thread_type = "AUTO"
+        self._encoder = self._stream.codec_context
+        self._encoder.pix_fmt = "yuv420p"
+        self._stream.time_base = self._encoder.time_base = playback.tick
+        self._encoder.sample_aspect_ratio = playback.pixel_aspect
+        self._encoder.thread_type = "AUTO"
 
     def __enter__(self) -> "VideoWriter":
         return self
@@ -74,7 +75,7 @@ class VideoWriter:
         samples = np.pad(picture.permute(1, 2, 0).numpy(), margins, "edge")
         if self._size is None:
             self._size = height, width
-            self._stream.height, self._stream.width = samples.shape[:2]
+            self._encoder.height, self._encoder.width = samples.shape[:2]
         with self._writing():
             frame = self._av.VideoFrame.from_ndarray(samples, "rgb24").reformat(
                 format="yuv420p", dst_colorspace="ITU709", dst_color_range="MPEG"

@@ -50,9 +50,10 @@ def greys(*levels, size=(32, 48)):
 def encode(name, frames, codec="png", pixels="rgb24", rate=30, times=None, setup=None, **muxer):
     with av.open(f"file:{name}", "w", container_options=muxer) as container:
         stream = container.add_stream(codec, rate)
-        (stream.height, stream.width), stream.pix_fmt = frames[0].shape[:2], pixels
+        encoder = stream.codec_context
+        (encoder.height, encoder.width), encoder.pix_fmt = frames[0].shape[:2], pixels
         if times:
-            stream.time_base = stream.codec_context.time_base = Fraction(1, 1000)
+            stream.time_base = encoder.time_base = Fraction(1, 1000)
         if setup:
             setup(stream)
         for index, samples in enumerate(frames):
@@ -106,9 +107,10 @@ def test_the_default_is_what_browsers_play():
     os.rename(f"{name}.flow.mp4", "out.mp4")
     with av.open("out.mp4") as container:
         [stream] = container.streams
-        assert (stream.name, stream.pix_fmt) == ("h264", "yuv420p")
-        assert (stream.colorspace, stream.color_primaries, stream.color_trc) == (1, 1, 1)
-        assert (stream.height, stream.width) == (32, 46)
+        codec = stream.codec_context
+        assert (codec.name, codec.pix_fmt) == ("h264", "yuv420p")
+        assert (codec.colorspace, codec.color_primaries, codec.color_trc) == (1, 1, 1)
+        assert (codec.height, codec.width) == (32, 46)
         assert stream.duration * stream.time_base == Fraction(2, 30)
     contents = Path("out.mp4").read_bytes()
     assert contents.index(b"moov") < contents.index(b"mdat")
@@ -217,7 +219,7 @@ def test_times_out_of_order_do_not_slow_it_down():
 def test_longer_sound_is_no_damage():
     with av.open("in.mkv", "w") as container:
         video, audio = container.add_stream("ffv1", 25), container.add_stream("pcm_s16le", 8000)
-        video.height, video.width = 32, 48
+        video.codec_context.height, video.codec_context.width = 32, 48
         for samples in greys(0, 4, 8):
             container.mux(video.encode(av.VideoFrame.from_ndarray(samples, "rgb24")))
         silence = av.AudioFrame.from_ndarray(np.zeros((1, 32000), np.int16), "s16", "stereo")
