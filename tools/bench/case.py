@@ -15,6 +15,7 @@ Contender = Callable[..., Callable[[], Tensor]]
 
 # A contender's name may go on after a comma, as in "eager, per tap" and "ours, one thread".
 OURS = "ours"
+ACCELERATED = "ours, accelerated"  # beside a frozen model
 EAGER = "eager"  # plain PyTorch
 COMPILED = "torch.compile"
 COPY = "copy"  # of as many bytes as the row reads and writes

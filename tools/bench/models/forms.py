@@ -9,12 +9,10 @@ import torch
 from torch import nn
 
 import torch_percept as tp
-from bench.case import COMPILED, EAGER, OURS, Job, Race, Row, Verdict
+from bench.case import ACCELERATED, COMPILED, EAGER, OURS, Job, Race, Row, Verdict
 from bench.targets import microseconds
 from torch_percept._freeze.device.capture import timing_convolutions
 from torch_percept._freeze.objects import tensors_in, with_tensors
-
-ACCELERATED = "ours, accelerated"
 
 
 class Model(NamedTuple):

@@ -7,8 +7,8 @@ import torch
 from torch import nn
 from torchvision import models
 
-from bench.case import COMPILED, EAGER
-from bench.models.forms import ACCELERATED, Model, job
+from bench.case import ACCELERATED, COMPILED, EAGER
+from bench.models.forms import Model, job
 
 _ALL_FORMS = ACCELERATED, COMPILED, EAGER
 
