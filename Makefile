@@ -38,7 +38,7 @@ INSTALL = $(BIN)/python -m pip install --quiet --no-build-isolation --no-deps --
 SOURCES = $(shell find aten_ext cmake dispatch kernels_common kernels_cpu kernels_cuda ops runtimes tests tools \
   -name '*.h' -o -name '*.hpp' -o -name '*.cpp' -o -name '*.cuh' -o -name '*.cu')
 
-.PHONY: package runtimes wheel install install-ops demo test test-long test-ops test-gpu test-programs sanitize lint format sampler peers bench bench-sweep bench-deploy sizes clean
+.PHONY: package runtimes wheel install install-ops demo test test-long test-ops test-gpu test-programs sanitize lint format sampler peers bench bench-sweep bench-deploy figures sizes clean
 .NOTPARALLEL:
 
 # Builds the libraries in $(BUILD), and installs the Python package into $(VENV).
@@ -174,6 +174,10 @@ bench-sweep: runtimes
 bench-deploy: runtimes
 	@$(REQUIRE) torchvision
 	PYTHONPATH=tools $(BIN)/python -m bench.deploy $(BENCH)
+
+figures: package
+	@$(REQUIRE) matplotlib
+	PYTHONPATH=tools $(BIN)/python -m manual.performance
 
 sizes: test-programs
 	cmake --build $(BUILD) --target static_size

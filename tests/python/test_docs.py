@@ -8,7 +8,7 @@ import pytest
 
 import percept_runtimes
 import torch_percept as tp
-from manual import index
+from manual import index, performance
 from support.drop_ins import project_module
 from support.routes import library
 
@@ -44,6 +44,12 @@ def test_the_import_lines_work(monkeypatch):
 
 def test_the_index_is_current():
     assert PAGES[index.PAGE] == index.text()
+
+
+@pytest.mark.parametrize("page", performance.PAGES, ids=lambda path: path.name)
+def test_the_figures_are_those_of_the_stored_results(page):
+    assert "<!-- table: " in PAGES[page]
+    assert PAGES[page] == performance.filled(PAGES[page])
 
 
 def test_signatures_are_the_real_ones():

@@ -1,73 +1,43 @@
-"""Draws each row's speed-up over its fastest peer, and its distance from its floor."""
+"""Draws each case's gain over its best alternative."""
 
-import argparse
-import json
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 from matplotlib import rc_context
 from matplotlib.figure import Figure
 
-from bench.case import COPY, OURS, ZEROS
+from bench.results import Run
 
-COLOURS = {"forward": "#1f6fb2", "backward": "#e08a1e"}
-
-
-def _peer_seconds(row: dict[str, Any]) -> float | None:
-    times = [
-        t
-        for name, t in row["seconds"].items()
-        if name not in (OURS, COPY, ZEROS) and not name.startswith("ours")
-    ]
-    return min(times, default=None)
+_COLOURS = {"forward": "#1f6fb2", "backward": "#e08a1e"}
 
 
-def draw(hardware: str, rows: list[dict[str, Any]]) -> Figure:
-    cases = list(dict.fromkeys(row["case"] for row in rows))
-    figure = Figure(figsize=(9, 1 + 0.24 * len(cases)), layout="constrained")
-    peers, floors = figure.subplots(1, 2, sharey=True)
-    for direction, colour in COLOURS.items():
-        chosen = [row for row in rows if row["direction"] == direction]
-        places = [cases.index(row["case"]) for row in chosen]
-        speedups = [(_peer_seconds(row) or float("nan")) / row["seconds"][OURS] for row in chosen]
-        distances = [row["seconds"][OURS] / row["floor_seconds"] for row in chosen]
-        for axes, ratios in ((peers, speedups), (floors, distances)):
-            axes.plot(ratios, places, "o", color=colour, label=direction)
-    for axes, title in ((peers, "Speed-up over the fastest peer"), (floors, "Time over the floor")):
-        axes.set(xscale="log", title=title)
+def _draw(runs: Mapping[str, Run], cases: Sequence[str]) -> Figure:
+    figure = Figure(figsize=(9, 1.2 + 0.19 * len(cases)), layout="constrained")
+    panels = figure.subplots(1, len(runs), sharex=True, sharey=True)
+    for axes, run in zip(panels, runs.values(), strict=True):
+        for direction, colour in _COLOURS.items():
+            for precision, face in (("float32", colour), ("float16", "none")):
+                points = [
+                    (gain, cases.index(row.case))
+                    for row in run.rows
+                    if row.case in cases
+                    and row.direction == direction
+                    and (row.dtype == "float32") == (precision == "float32")
+                    and (gain := row.gain())
+                ]
+                gains, places = [x for x, _ in points], [y for _, y in points]
+                axes.plot(gains, places, "o", c=colour, mfc=face, label=f"{direction}, {precision}")
+        axes.set(xscale="log", title=run.ceilings.hardware)
         axes.xaxis.set_major_formatter("{x:g}×")
         axes.axvline(1, color="grey")
         axes.grid(alpha=0.3)
-    peers.set_yticks(range(len(cases)), cases)
-    peers.set_ylim(len(cases) - 0.5, -0.5)
-    floors.legend()
-    figure.suptitle(f"{hardware}, float32")
+    panels[0].set_yticks(range(len(cases)), cases)
+    panels[0].set_ylim(len(cases) - 0.5, -0.5)
+    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=4)
+    figure.suptitle("How many times as fast as the best alternative")
     return figure
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(prog="bench.chart", description=__doc__)
-    parser.add_argument("results", type=Path, nargs="+", help="JSON; a later file's rows win")
-    parser.add_argument("--device", choices=["cpu", "cuda"], default="cuda")
-    parser.add_argument("-o", "--output", type=Path, default=Path("docs/performance.svg"))
-    arguments = parser.parse_args()
-    runs = [
-        json.loads(path.read_text(encoding="utf-8")).get(arguments.device)
-        for path in arguments.results
-    ]
-    if not all(runs):
-        parser.error(f"every file must have results for {arguments.device}")
-    rows = {
-        (r["case"], r["direction"]): r
-        for run in runs
-        for r in run["rows"]
-        if r["dtype"] == "float32"
-    }
+def save(path: Path, runs: Mapping[str, Run], cases: Sequence[str]) -> None:
     with rc_context({"svg.fonttype": "none", "svg.hashsalt": "", "font.size": 9}):
-        draw(runs[0]["ceilings"]["hardware"], list(rows.values())).savefig(
-            arguments.output, metadata={"Date": None}
-        )
-
-
-if __name__ == "__main__":
-    main()
+        _draw(runs, cases).savefig(path, metadata={"Date": None})
