@@ -69,6 +69,6 @@ def test_the_table_of_losses_has_the_worst_of_each_kind():
     rows = [row(case, {OURS: 1, EAGER: gain}) for case, gain in gains.items()]
     _, *lines = tables.losses({"CPU": Run(CEILINGS, rows)})
     assert [(line[0], *line[-2:]) for line in lines] == [
-        ("warp, small", "0.5× (a loss)", "2 of 3"),
-        ("splat", "1.1× (a tie)", "1 of 1"),
+        ("warp, small", "0.50× (a loss)", "2 of 3"),
+        ("splat", "1.05× (a tie)", "1 of 1"),
     ]

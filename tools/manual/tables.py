@@ -38,7 +38,7 @@ def _time(row: Row, name: str | None, unit: str) -> str:
 def _gain(row: Row) -> str:
     if (gain := row.gain()) is None:
         return ""
-    text = f"{gain:.0f}×" if gain >= 9.95 else f"{gain:.1f}×"
+    text = f"{gain:.{0 if gain >= 9.95 else 1 if gain >= 1.15 else 2}f}×"
     return text if gain >= TIE else f"{text} (a {'tie' if gain > 1 / TIE else 'loss'})"
 
 
@@ -55,7 +55,8 @@ def _alternative(row: Row) -> str:
 
 
 def _each(cell: Callable[[Any], str], items: Sequence[Any]) -> str:
-    return " / ".join(map(cell, items))
+    cells = list(map(cell, items))
+    return " / ".join(cells) if any(cells) else ""
 
 
 def _named(run: Run, names: Sequence[str]) -> list[Row]:

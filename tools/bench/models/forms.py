@@ -27,7 +27,7 @@ def _compile(module: nn.Module) -> Callable[..., Any]:
     on_gpu = next(module.parameters()).is_cuda
     # As an option of `torch.compile`, it would come too late for the tracer.
     torch._inductor.config.freezing = True
-    compiled = torch.compile(deepcopy(module), mode="reduce-overhead" if on_gpu else None)
+    compiled: Any = torch.compile(deepcopy(module), mode="reduce-overhead" if on_gpu else None)
     return timing_convolutions()(compiled.forward) if on_gpu else compiled
 
 
