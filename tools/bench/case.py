@@ -13,6 +13,8 @@ from bench.timing import Work
 # Takes the inputs, does what is not to be timed, and returns what is.
 Contender = Callable[..., Callable[[], Tensor]]
 
+TIE = 1.1  # two times within this ratio
+
 # A contender's name may go on after a comma, as in "eager, per tap" and "ours, one thread".
 OURS = "ours"
 ACCELERATED = "ours, accelerated"  # beside a frozen model

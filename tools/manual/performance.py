@@ -5,8 +5,6 @@ A page marks a table's place with `<!-- table: NAME -->` and `<!-- end -->`.
 
 import json
 import re
-from collections.abc import Callable
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -43,33 +41,33 @@ def _runs() -> dict[str, Run]:
     return {"GPU": load(RESULTS / "cuda.json", "cuda"), "CPU": load(RESULTS / "cpu.json", "cpu")}
 
 
-def _tables() -> dict[str, Callable[[], tables.Table]]:
+def _tables() -> dict[str, tables.Table]:
     runs = _runs()
     gpu, cpu = runs.values()
     return {
-        "headlines": partial(tables.headlines, gpu, _names(HEADLINES)),
-        "models on the GPU": partial(tables.models_on_the_gpu, gpu, _names(MODELS)),
-        "models on the CPU": partial(tables.models_on_the_cpu, cpu, _names(MODELS)),
-        "accelerated": partial(tables.accelerated, runs),
-        "untuned": partial(tables.untuned, gpu),
-        "operators on the GPU": partial(tables.operators, gpu, _names(OPERATORS), "µs"),
-        "operators on the CPU": partial(tables.operators, cpu, _names(OPERATORS), "ms"),
-        "shared memory": partial(tables.slowdowns, gpu, load(RESULTS / "cuda-99kb.json", "cuda")),
-        "losses": partial(tables.losses, runs),
-        "sweep": partial(tables.sweep, {"GPU": _stored("sweep-cuda"), "CPU": _stored("sweep-cpu")}),
-        "stereo": partial(tables.whole_jobs, runs, "stereo"),
-        "contours": partial(tables.whole_jobs, runs, "gPb"),
-        "lidar graph": partial(tables.stages, gpu, "lidar, Autoware's stages as a graph"),
-        "deployment": partial(tables.deployment, _stored("deploy")),
-        "machines": partial(tables.machines, runs),
+        "headlines": tables.headlines(gpu, _names(HEADLINES)),
+        "models on the GPU": tables.models_on_the_gpu(gpu, _names(MODELS)),
+        "models on the CPU": tables.models_on_the_cpu(cpu, _names(MODELS)),
+        "accelerated": tables.accelerated(runs),
+        "untuned": tables.untuned(gpu),
+        "operators on the GPU": tables.operators(gpu, _names(OPERATORS), "µs"),
+        "operators on the CPU": tables.operators(cpu, _names(OPERATORS), "ms"),
+        "shared memory": tables.slowdowns(gpu, load(RESULTS / "cuda-99kb.json", "cuda")),
+        "losses": tables.losses(runs),
+        "sweep": tables.sweep({"GPU": _stored("sweep-cuda"), "CPU": _stored("sweep-cpu")}),
+        "stereo": tables.whole_jobs(runs, "stereo"),
+        "contours": tables.whole_jobs(runs, "gPb"),
+        "lidar graph": tables.stages(gpu, "lidar, Autoware's stages as a graph"),
+        "deployment": tables.deployment(_stored("deploy")),
+        "machines": tables.machines(runs),
     }
 
 
 def filled(text: str) -> str:
-    makers = _tables()
+    by_name = _tables()
 
     def block(found: re.Match[str]) -> str:
-        head, *body = makers[found[1]]()
+        head, *body = by_name[found[1]]
         lines = [f"| {' | '.join(cells)} |" for cells in (head, *body)]
         lines.insert(1, "|---" * len(head) + "|")
         return "\n".join([f"<!-- table: {found[1]} -->", *lines, "<!-- end -->"])

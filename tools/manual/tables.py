@@ -5,14 +5,13 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from bench.case import ACCELERATED, COMPILED, EAGER, OURS, Row
+from bench.case import ACCELERATED, COMPILED, EAGER, OURS, TIE, Row
 from bench.results import Run
 
 Table = Iterator[list[str]]  # the head, and then each line
 Runs = Mapping[str, Run]  # by the word for the device
 
-TIE = 1.1  # two times within this ratio
-_PER_SECOND = {"s": 1, "ms": 1e3, "µs": 1e6}
+_PER_SECOND = {"ms": 1e3, "µs": 1e6}
 _FORMS = OURS, COMPILED, EAGER
 _ROUTES = {
     "eager": "Eager PyTorch",
@@ -80,7 +79,7 @@ def models_on_the_gpu(gpu: Run, names: Sequence[str]) -> Table:
         *("First call in s, frozen / compiled", "Peak MB, frozen / compiled / eager"),
     ]
     for row in _named(gpu, names):
-        waits = _each("{:.0f}".format, [math.ceil(row.first_seconds[x]) for x in (OURS, COMPILED)])
+        waits = _each(str, [math.ceil(row.first_seconds[x]) for x in (OURS, COMPILED)])
         yield [
             *_forms(row),
             _gain(row),

@@ -13,12 +13,12 @@ from typing import Any
 import torch
 
 import torch_percept as tp
+from bench.case import TIE
 from bench.results import save
 from bench.sweep.clocks import least_seconds
 from bench.sweep.draw import MOST_WORK
 from bench.sweep.trial import DRAWS, Trial, WrongResultError, tvm_library
 
-LIMIT = 1.1
 _DRAWS_PER_SEED = 100_000
 _RETIMING_SHARE = 0.25  # of the budget
 
@@ -50,7 +50,7 @@ class Result:
         times = [
             f"{name} {ours / plain:.2f} ({ours * 1e6:.1f} / {plain * 1e6:.1f} µs)"
             for name, (ours, plain) in self.seconds.items()
-            if ours / plain >= min(LIMIT, self.ratio())
+            if ours / plain >= min(TIE, self.ratio())
         ]
         return f"{self.operator}:{self.number}  {self.arguments}\n      {', '.join(times)}"
 
@@ -108,11 +108,11 @@ def _report(results: list[Result], arguments: argparse.Namespace) -> None:
         by_operator.setdefault(result.operator, []).append(result.ratio())
     if arguments.json:
         save(arguments.json, {"seed": arguments.seed, "ratios": by_operator})
-    print(f"{'Operator':24}Draws  Above {LIMIT}  Median  Worst")
+    print(f"{'Operator':24}Draws  Above {TIE}  Median  Worst")
     for operator, ratios in by_operator.items():
-        above, median = sum(ratio > LIMIT for ratio in ratios), ratios[len(ratios) // 2]
+        above, median = sum(ratio > TIE for ratio in ratios), ratios[len(ratios) // 2]
         print(f"{operator:24}{len(ratios):5}{above:11}{median:8.2f}{ratios[0]:7.2f}")
-    print(f"{len(results)} draws, {sum(r.ratio() > LIMIT for r in results)} above {LIMIT}.")
+    print(f"{len(results)} draws, {sum(r.ratio() > TIE for r in results)} above {TIE}.")
     print("Our time over the plain formulation's; * marks what gets a gradient:")
     for result in results[: arguments.worst]:
         print(f"{result.ratio():5.2f} {result}")
@@ -135,7 +135,7 @@ def main() -> None:
             print(f"FAILED {result.operator}:{result.number}  {result.arguments}\n      {error}")
     for rounds in (3, 10):
         for result in sorted(results, key=Result.ratio, reverse=True):
-            if result.ratio() > LIMIT and time.monotonic() < end:
+            if result.ratio() > TIE and time.monotonic() < end:
                 result.measure(arguments.device, library, rounds)
     _report(results, arguments)
     sys.exit(f"{failures} draws failed" if failures else 0)
