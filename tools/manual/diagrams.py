@@ -2,9 +2,10 @@
 
 from collections.abc import Iterable
 from html import escape
-from pathlib import Path
 
-FOLDER = Path(__file__).resolve().parents[2] / "docs" / "diagrams"
+from manual import ROOT
+
+FOLDER = ROOT / "docs" / "diagrams"
 CELL = 14
 BLUE, ORANGE, PALE, INK = "#1f6fb2", "#e08a1e", "#cfe2f3", "#333"
 

@@ -2,7 +2,6 @@
 
 import inspect
 import re
-from pathlib import Path
 from types import ModuleType
 from typing import Any
 
@@ -10,11 +9,11 @@ import torch
 
 import percept_runtimes
 import torch_percept as tp
+from manual import ROOT
 from torch_percept import io
 from torch_percept._export.lowering import FORMS
 from torch_percept._export.nodes import NODES
 
-ROOT = Path(__file__).resolve().parents[2]
 PAGE = ROOT / "docs" / "api.md"
 
 # A name belongs to the first of these pages that shows a call of it, or else mentions it.

@@ -5,13 +5,11 @@ A page marks a table's place with `<!-- table: NAME -->` and `<!-- end -->`.
 
 import json
 import re
-from pathlib import Path
 from typing import Any
 
 from bench.results import Run, load
-from manual import tables
+from manual import ROOT, tables
 
-ROOT = Path(__file__).resolve().parents[2]
 RESULTS = ROOT / "docs" / "benchmark"
 PAGES = ROOT / "README.md", ROOT / "docs" / "performance.md"
 

@@ -10,7 +10,8 @@ from pathlib import Path
 from PIL import Image, ImageDraw, ImageFont, ImageOps
 from skimage import data
 
-ROOT = Path(__file__).resolve().parents[2]
+from manual import ROOT
+
 PANEL, CAPTION, GAP, COLUMNS = (400, 250), 26, 6, 3
 
 
